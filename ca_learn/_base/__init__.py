@@ -1,0 +1,1 @@
+"""What every estimator does: validation, the iteration loop, the shared transforms."""

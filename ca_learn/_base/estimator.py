@@ -1,0 +1,190 @@
+"""The base of every estimator: checked input, and a fit that is all or nothing."""
+
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import Any, ClassVar, Literal, TypeVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
+
+from ca_learn._base.loop import IterationMixin, run_reporting
+from ca_learn._base.parameters import COMMON_RULES, Rule
+from ca_learn._base.validation import as_matrix, check_values
+from ca_learn._core.backend import (
+    Array,
+    device,
+    is_dask,
+    like,
+    namespace,
+    on_device,
+    to_numpy,
+)
+from ca_learn._core.blocks import is_streamed
+
+Kind = Literal["missing", "sparse", "dask", "device"]
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+_KINDS: dict[Kind, str] = {
+    "missing": "missing values",
+    "sparse": "sparse input",
+    "dask": "Dask arrays",
+    "device": "PyTorch or CuPy arrays",
+}
+_NOT_A_RESULT = {"n_features_in_", "feature_names_in_", "n_samples_seen_"}
+
+
+def fitting(method: Method) -> Method:
+    """Mark a method that learns: it checks the parameters, and undoes itself on failure.
+
+    Fitted arrays are replaced and never written to, so a shallow copy restores them.
+    """
+
+    @wraps(method)
+    def fit(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
+        before = dict(vars(self))
+        try:
+            self._check_parameters()
+            if method.__name__ != "partial_fit" and not getattr(self, "warm_start", False):
+                self._forget()
+            data = {key: kwargs.get(key) for key in "Xy"} | dict(zip("Xy", args, strict=False))
+            return run_reporting(self, lambda: method(self, *args, **kwargs), data)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return fit  # type: ignore[return-value]
+
+
+def _home(X: Array) -> str:
+    return f"{namespace(X).__name__.rpartition('.')[2]} on {device(X)}"
+
+
+def _family(cls: type) -> Iterator[Any]:
+    for child in cls.__subclasses__():
+        yield child
+        yield from _family(child)
+
+
+class Estimator(IterationMixin, BaseEstimator):
+    """Subclasses declare the kinds of input they take and their parameters' rules."""
+
+    _takes: ClassVar[tuple[Kind, ...]] = ()
+    _rules: ClassVar[dict[str, Rule]] = {}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = "missing" in self._takes
+        tags.input_tags.sparse = "sparse" in self._takes
+        tags.array_api_support = "device" in self._takes
+        if tags.transformer_tags is not None:
+            tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return any(name[-1] == "_" and name not in _NOT_A_RESULT for name in vars(self))
+
+    def _check_parameters(self) -> None:
+        for name, rule in (COMMON_RULES | self._rules).items():
+            if name in vars(self):
+                rule.check(name, getattr(self, name), type(self).__name__)
+
+    def _forget(self) -> None:
+        for name in [name for name in vars(self) if name[-1] == "_"]:
+            delattr(self, name)
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            waiting = "n_samples_seen_" in vars(self)
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. "
+                + ("Give 'partial_fit' more rows." if waiting else "Call 'fit' first.")
+            )
+
+    def _refusal(self, kind: Kind, where: str = "") -> str:
+        """Say that this kind of input is not taken, and by whom it is."""
+        takers = {
+            cls.__name__
+            for cls in _family(Estimator)
+            if kind in cls._takes and cls.__module__.startswith("ca_learn.")
+        }
+        return (
+            f"{type(self).__name__} does not take {_KINDS[kind]}{where}. Convert the data, "
+            f"or see the estimators that can: {', '.join(sorted(takers))}."
+        )
+
+    def _check_with_gaps(
+        self, X: Any, *, fitting: bool, reset: bool, allow_nan: bool = True
+    ) -> tuple[Array, bool]:
+        """X as a float array, and whether it has missing values."""
+        for kind, test in ("sparse", sparse.issparse), ("dask", is_dask), ("device", on_device):
+            if kind not in self._takes and test(X):
+                raise TypeError(self._refusal(kind))  # type: ignore[arg-type]
+        matrix = as_matrix(X)
+        # `y` only answers the check that a target was given, which is made elsewhere.
+        names_from = X if hasattr(X, "columns") else matrix
+        validate_data(self, names_from, "no_validation", reset=reset, skip_check_array=True)
+        if is_streamed(matrix) and "dask" not in self._takes:
+            matrix = as_matrix(np.asarray(matrix))
+        if reset:
+            self._home = _home(matrix)
+
+        where = ""
+        if "missing" in self._takes:
+            if not allow_nan:
+                where = " in this method"
+            elif sparse.issparse(matrix) or (fitting and is_dask(matrix)):
+                where = " in sparse or Dask input"
+            else:
+                return check_values(matrix, "X", None, fitting)
+        return check_values(matrix, "X", lambda: self._refusal("missing", where), fitting)
+
+    def _check_fit_input(self, X: Any) -> Array:
+        return self._check_with_gaps(X, fitting=True, reset=True, allow_nan=False)[0]
+
+    def _check_batch(self, X: Any) -> Array:
+        """Input to `partial_fit`, whose first batch sets the width and the names."""
+        first = "n_features_in_" not in vars(self)
+        X = self._check_with_gaps(X, fitting=False, reset=first, allow_nan=False)[0]
+        return self._at_home(X, "partial_fit")
+
+    def _check_new_with_gaps(self, X: Any, method: str) -> tuple[Array, bool]:
+        self._require_fitted()
+        X, gaps = self._check_with_gaps(X, fitting=False, reset=False)
+        return self._at_home(X, method), gaps or is_dask(X)
+
+    def _check_new(self, X: Any, method: str) -> Array:
+        """Input to a method of the fitted estimator."""
+        return self._check_new_with_gaps(X, method)[0]
+
+    def _require_columns(self, X: Array, weights: Array = None) -> None:
+        """Nothing can be learned of a column that is all NaN."""
+        xp, seen = namespace(X), X == X
+        if weights is not None:
+            seen = seen & (weights > 0)[:, None]
+        (empty,) = np.nonzero(~to_numpy(xp.any(seen, axis=0)))
+        if len(empty):
+            names = getattr(self, "feature_names_in_", np.arange(X.shape[1]))[empty[:10]]
+            raise ValueError(
+                f"X has no observed value in column{'s' * (len(empty) > 1)} "
+                f"{', '.join(map(repr, names.tolist()))}. Drop what is empty."
+            )
+
+    def _at_home(self, X: Array, method: str) -> Array:
+        if _home(X) != self._home:
+            raise ValueError(
+                f"Inputs passed to {type(self).__name__}.{method}() must use the same "
+                f"namespace and device as those it was fitted on: {self._home}, not "
+                f"{_home(X)}. Move the data there, or fit again."
+            )
+        return X
+
+    def _store(self, X: Array, **results: Any) -> None:
+        """Set fitted attributes, with float arrays in the type and place of X."""
+        for name, value in results.items():
+            if getattr(value, "ndim", 0) and namespace(value).isdtype(value.dtype, "real floating"):
+                value = like(value, X)
+            setattr(self, name, value)

@@ -1,0 +1,285 @@
+"""Turning data as users hold it into clean float arrays, or a message that says why not."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from ca_learn._base.parameters import TooFewRowsError
+from ca_learn._core.backend import (
+    Array,
+    beside,
+    cast,
+    double,
+    float_type,
+    is_dask,
+    like,
+    namespace,
+    on_device,
+    to_numpy,
+)
+from ca_learn._core.blocks import add, is_streamed, reduce_rows
+
+
+def as_matrix(X: Any, name: str = "X") -> Array:
+    """A 2-D float32 or float64 array, CSR if sparse. Its values are not looked at."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
+        return cast(X, float_type(X))
+    if on_device(X) or is_streamed(X):
+        return _as_foreign_matrix(X, name)
+    if isinstance(X, np.ma.MaskedArray):
+        X = cast(X, float_type(X)).filled(np.nan)
+    elif isinstance(X, np.matrix):
+        X = np.asarray(X)
+    try:
+        X = check_array(
+            X,
+            accept_sparse="csr",
+            dtype=[np.float64, np.float32],
+            ensure_all_finite=False,
+            input_name=name,
+        )
+    except (ValueError, TypeError) as error:
+        if "float" not in str(error).lower():
+            raise
+        raise type(error)(
+            f"{name} must hold numbers only ({error}). Encode text and dates first, for "
+            "instance with OneHotEncoder, or drop those columns."
+        ) from error
+    if sparse.issparse(X):
+        X = sparse.csr_array(X, copy=not X.has_canonical_format)
+        X.sum_duplicates()
+    return X
+
+
+def as_table(X: Any) -> tuple[Any, tuple[int, ...] | None]:
+    """Flatten samples that have several axes, and return their shape; a table stays as it is."""
+    if isinstance(X, list | tuple):
+        X = np.asarray(X)
+    if len(getattr(X, "shape", ())) <= 2:
+        return X, None
+    shape = tuple(X.shape[1:])
+    return namespace(X).reshape(X, (X.shape[0], math.prod(shape))), shape
+
+
+def _as_foreign_matrix(X: Array, name: str) -> Array:
+    if X.ndim != 2 or 0 in X.shape or math.isnan(X.shape[1]):
+        raise ValueError(
+            f"{name} must be a 2D array with at least 1 sample and a known number of "
+            f"features; its shape is {tuple(X.shape)}. Reshape your data."
+        )
+    if not namespace(X).isdtype(X.dtype, ("bool", "integral", "real floating")):
+        raise ValueError(f"{name} must hold real numbers, not {X.dtype}. Convert it first.")
+    if isinstance(X, np.memmap):
+        return X  # converted a block at a time
+    if getattr(X, "requires_grad", False):
+        X = X.detach()
+    return cast(X.rechunk({1: -1}) if is_dask(X) else X, float_type(X))
+
+
+def _sum_of_squares(block: Array) -> float:
+    if on_device(block):
+        return float(namespace(block).linalg.vector_norm(block)) ** 2
+    flat = block.ravel("K")
+    return float(np.vdot(flat, flat))
+
+
+def check_values(
+    X: Array, name: str, nan_error: Callable[[], str] | None, fitting: bool = False
+) -> tuple[Array, bool]:
+    """Return X, and whether it has NaN. A Dask array is checked as it is read."""
+    if is_dask(X):
+        message = nan_error() if nan_error else ""
+        check = partial(_checked_chunk, name=name, message=message)
+        return X.map_blocks(check, meta=X._meta), False
+    values = X.data if sparse.issparse(X) else X
+    if not on_device(X) and values.flags.f_contiguous:
+        values = values.T
+    xp = namespace(values)
+    total = reduce_rows(_sum_of_squares, add, values, min_rows=1) or 0.0
+    limits = xp.finfo(float_type(values))
+    floor = float(limits.smallest_normal) / float(limits.eps) if fitting else 0.0
+    if floor <= total < float(limits.max) / 16:
+        return X, False
+
+    def diagnose(block: Array) -> tuple[int, int, int, float]:
+        gaps = xp.isnan(block)
+        seen = xp.where(gaps, 0.0, block)
+        counts = (int(xp.count_nonzero(a)) for a in (gaps, xp.isinf(block), seen))
+        return (*counts, _sum_of_squares(seen))  # type: ignore[return-value]
+
+    gaps, infinite, nonzero, total = reduce_rows(diagnose, add, values) or (0, 0, 0, 0.0)
+    if infinite:
+        raise ValueError(f"Input {name} contains infinity. Remove or replace those values.")
+    if gaps and nan_error:
+        raise ValueError(f"Input {name} contains NaN. {nan_error()}")
+    if nonzero and not floor <= total < float(limits.max) / 16:
+        raise ValueError(
+            f"Input {name} has values too {'small' if total < 1 else 'large'} to square "
+            f"in {float_type(values)}. Rescale it."
+        )
+    return X, gaps > 0
+
+
+def _checked_chunk(chunk: Array, name: str, message: str) -> Array:
+    if not isinstance(chunk, np.ndarray):
+        raise TypeError(f"The chunks of {name} must be NumPy arrays, not {type(chunk)}.")
+    return check_values(chunk, name, (lambda: message) if message else None)[0]
+
+
+def finite_matrix(values: Any, name: str, reference: Array = None) -> Array:
+    """A matrix that is not the data itself: a start, a second view, scores."""
+    matrix = check_values(as_matrix(values, name), name, lambda: "Remove or fill it.")[0]
+    return matrix if reference is None else like(matrix, reference)
+
+
+def require_shape(a: Array, shape: tuple[int, ...], name: str) -> Array:
+    if tuple(a.shape) != shape:
+        raise ValueError(f"{name} must have shape {shape}, but has shape {tuple(a.shape)}.")
+    return a
+
+
+def finite_vector(values: Any, name: str, reference: Array) -> Array:
+    """A vector with the length, place and type of `reference`."""
+    vector = require_shape(to_numpy(values), tuple(reference.shape), name)
+    return finite_matrix(vector[None], name, reference)[0, :]
+
+
+def symmetric_matrix(values: Any, name: str) -> Array:
+    """A covariance matrix given by the user."""
+    matrix = finite_matrix(values, name)
+    xp = namespace(matrix)
+    require_shape(matrix, (matrix.shape[0],) * 2, name)
+    variances = double(xp.linalg.diagonal(matrix))
+    scale = xp.sqrt(xp.where(variances > 0, variances, 1.0))
+    correlation = double(matrix) / scale / scale[:, None]
+    if xp.max(xp.abs(correlation - correlation.T)) > 1e-5:
+        raise ValueError(f"{name} must be symmetric. Fill in both triangles.")
+    if xp.any(variances < 0) or xp.linalg.eigvalsh(correlation)[0] < -1e-6 * matrix.shape[0]:
+        raise ValueError(
+            f"{name} has a negative eigenvalue, so it is not a covariance matrix. Give a "
+            "positive semidefinite one."
+        )
+    return (matrix + matrix.T) / 2
+
+
+def aligned(a: Array, X: Array, name: str) -> Array:
+    """`a`, which has an entry per row of X, cut into the same chunks if X is Dask's."""
+    if (
+        is_dask(X)
+        and is_dask(a)
+        and a.numblocks[0] == X.numblocks[0]
+        and math.isnan(X.shape[0] + a.shape[0])
+    ):
+        return a
+    for array in (X, a):
+        if is_dask(array) and math.isnan(array.shape[0]):
+            raise ValueError(
+                f"The rows of X and {name} cannot be paired while their chunk sizes are "
+                "unknown. Call compute_chunk_sizes() on the Dask array first."
+            )
+    if a.shape[0] != X.shape[0]:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: X has "
+            f"{X.shape[0]} and {name} has {a.shape[0]}. Give one entry per row."
+        )
+    if not is_dask(X):
+        return a.compute() if is_dask(a) else a
+    import dask.array
+
+    chunks = (X.chunks[0], *a.shape[1:])
+    return a.rechunk(chunks) if is_dask(a) else dask.array.from_array(a, chunks, name=False)
+
+
+def _checked_weights(values: Any) -> np.ndarray:
+    weights = np.asarray(values, dtype=np.float64)
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight must be 1D, but has shape {weights.shape}.")
+    if not np.all((weights >= 0) & (weights < np.inf)):
+        raise ValueError("sample_weight must be finite, with no negative values or NaN.")
+    return weights
+
+
+def check_weights(sample_weight: Any, X: Array, allow_all_zero: bool = False) -> Array:
+    """Float64 weights beside X, or None."""
+    if sample_weight is None:
+        return None
+    if is_dask(sample_weight):
+        lazy = sample_weight.map_blocks(_checked_weights, dtype=np.float64)
+        return aligned(lazy, X, "sample_weight")
+    weights = to_numpy(sample_weight)
+    weights = _checked_weights(np.full(X.shape[0], weights) if weights.ndim == 0 else weights)
+    if not allow_all_zero and not weights.any():
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return aligned(beside(weights, X), X, "sample_weight")
+
+
+def _checked_labels(y: Any) -> np.ndarray:
+    labels = to_numpy(y)
+    if labels.ndim != 1:
+        labels = column_or_1d(labels, warn=True)
+    if labels.dtype.kind in "iubU" or len(labels) == 0:
+        return labels
+    if labels.dtype.kind == "O":
+        kinds = set(map(type, labels))
+        if all(issubclass(kind, str) for kind in kinds):
+            return labels
+        if not all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
+            raise ValueError(
+                "Unknown label type: y has missing labels, or labels of mixed types. Drop "
+                "those rows, or make every label a string."
+            )
+        labels = np.array(labels.tolist())
+    if not np.isfinite(labels).all():
+        raise ValueError("Input y contains NaN or infinity. Drop the rows without a label.")
+    check_classification_targets(labels)
+    return labels
+
+
+def check_labels(y: Any, X: Array, owner: str) -> Array:
+    """Class labels, on the host."""
+    if y is None:
+        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+    if is_dask(y):
+        return aligned(y.map_blocks(_checked_labels, meta=y._meta), X, "y")
+    return aligned(_checked_labels(y), X, "y")
+
+
+def require_non_negative(X: Array, name: str) -> Array:
+    if is_dask(X):
+        return X.map_blocks(partial(require_non_negative, name=name), meta=X._meta)
+    values = X.data if sparse.issparse(X) else X
+    if reduce_rows(lambda block: bool(namespace(block).any(block < 0)), add, values):
+        raise ValueError(
+            f"Negative values in data passed as {name}, which must be non-negative. Shift "
+            "or clip them, or check that this is the right kind of matrix."
+        )
+    return X
+
+
+def require_square_input(X: Array, parameter: str) -> None:
+    if is_dask(X) or X.shape[0] != X.shape[1]:
+        raise ValueError(
+            f"With {parameter}='precomputed', X must be a square matrix in memory, with a row "
+            f"and a column per sample; its shape is {tuple(X.shape)}."
+        )
+
+
+def check_priors(priors: Any, class_weights: Array) -> Array:
+    """The given priors, or else the classes' weights, scaled to sum to one."""
+    xp = namespace(class_weights)
+    if priors is not None:
+        if len(priors) > class_weights.shape[0]:
+            raise TooFewRowsError(
+                f"priors has {len(priors)} entries, but y has {class_weights.shape[0]} "
+                "classes. Give one prior per class."
+            )
+        class_weights = finite_vector(priors, "priors", class_weights)
+        if xp.any(class_weights < 0) or not xp.any(class_weights > 0):
+            raise ValueError("priors must be non-negative, and not all zero.")
+    return class_weights / xp.sum(class_weights)

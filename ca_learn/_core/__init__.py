@@ -1,0 +1,1 @@
+"""Computations that every method shares: blocks, moments, eigenproblems, kernels."""

@@ -1,0 +1,182 @@
+"""What the array API lacks, and moving small arrays between host and device."""
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import array_api_compat as compat
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+Array: TypeAlias = Any
+"""An array of any namespace; where a function says so, a sparse or Dask one too."""
+
+EPS = float(np.finfo(np.float64).eps)
+TINY = float(np.finfo(np.float64).tiny)
+
+
+def is_dask(a: Any) -> bool:
+    return compat.is_dask_array(a)
+
+
+def on_device(a: Any) -> bool:
+    """Whether `a` is computed on by a library other than NumPy, such as PyTorch."""
+    if isinstance(a, np.ndarray | np.generic) or sparse.issparse(a):
+        return False
+    return compat.is_array_api_obj(a) and not is_dask(a)
+
+
+def namespace(a: Array) -> ModuleType:
+    return compat.array_namespace(a) if on_device(a) else np
+
+
+def device(a: Array) -> Any:
+    return compat.device(a) if on_device(a) else "cpu"
+
+
+def to_numpy(a: Array) -> np.ndarray:
+    if not on_device(a):
+        return np.asarray(a)
+    if compat.is_torch_array(a):
+        return a.detach().cpu().numpy()
+    return a.get() if compat.is_cupy_array(a) else np.from_dlpack(a, device="cpu")
+
+
+def beside(values: Any, reference: Array) -> Array:
+    """`values` in the namespace and on the device of `reference`."""
+    if not on_device(reference):
+        return to_numpy(values)
+    xp = namespace(reference)
+    if namespace(values) is not xp:
+        values = np.array(to_numpy(values))
+    return xp.asarray(values, device=device(reference))
+
+
+def float_type(a: Array) -> Any:
+    """The type in which results for `a` are returned."""
+    xp = namespace(a)
+    return xp.float32 if a.dtype == xp.float32 else xp.float64
+
+
+def precision(a: Array) -> float:
+    return 2.0**-23 if a.dtype == namespace(a).float32 else EPS
+
+
+def cast(a: Array, dtype: Any) -> Array:
+    if a.dtype == dtype:
+        return a
+    return namespace(a).astype(a, dtype) if on_device(a) else a.astype(dtype)
+
+
+def double(a: Array) -> Array:
+    return cast(a, namespace(a).float64)
+
+
+def like(values: Any, reference: Array) -> Array:
+    """`values` beside `reference`, and in its floating-point type."""
+    return cast(beside(values, reference), float_type(reference))
+
+
+def zeros(shape: int | tuple[int, ...], reference: Array) -> Array:
+    xp = namespace(reference)
+    return xp.zeros(shape, dtype=float_type(reference), device=device(reference))
+
+
+def eye(size: int, reference: Array) -> Array:
+    xp = namespace(reference)
+    return xp.eye(size, dtype=float_type(reference), device=device(reference))
+
+
+def copy(a: Array) -> Array:
+    """A writable, row-major copy."""
+    return namespace(a).asarray(a, copy=True) if on_device(a) else a.copy()
+
+
+def dense(a: Array) -> Array:
+    """For a few rows, or a small product, that may be sparse."""
+    return a.toarray() if sparse.issparse(a) else a
+
+
+def at_least(a: Array, floor: Any) -> Array:
+    return namespace(a).clip(a, min=floor) if on_device(a) else np.maximum(a, floor)
+
+
+def reciprocal(a: Array) -> Array:
+    """1 / a where a is positive, and zero elsewhere: null directions stay null."""
+    xp = namespace(a)
+    return cast(a > 0, a.dtype) / xp.where(a > 0, a, 1.0)
+
+
+def count(mask: Array) -> int:
+    return int(namespace(mask).count_nonzero(mask))
+
+
+def rows_of(a: Array, rows: slice | Array) -> Array:
+    """The rows of `a` in a slice or an index array; None stays None."""
+    if a is None:
+        return None
+    if not on_device(a):
+        return a[rows if isinstance(rows, slice) else to_numpy(rows)]
+    if isinstance(rows, slice):
+        return a[rows, ...]
+    return namespace(a).take(a, beside(rows, a), axis=0)
+
+
+def squared_norms(rows: Array) -> Array:
+    if sparse.issparse(rows):
+        return rows.power(2).sum(axis=1)
+    if on_device(rows):
+        return namespace(rows).sum(rows * rows, axis=1)
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def scale_rows(rows: Array, factors: Array) -> Array:
+    if sparse.issparse(rows):
+        return sparse.diags_array(factors) @ rows
+    return rows * factors[:, None]
+
+
+def stack(parts: list[Array], axis: int = 0) -> Array:
+    """Join arrays along an existing axis; sparse if any of them is."""
+    if any(map(sparse.issparse, parts)):
+        join = sparse.hstack if axis else sparse.vstack
+        return join([sparse.csr_array(part) for part in parts], format="csr")
+    return namespace(parts[0]).concat(parts, axis=axis)
+
+
+def pad_rows(a: Array, length: int) -> Array:
+    """The first `length` rows of `a`, with zeros for those that it lacks."""
+    if a.shape[0] >= length:
+        return a[:length, ...]
+    return stack([a, zeros((length - a.shape[0], *a.shape[1:]), a)])
+
+
+def indicator(labels: Array, n_groups: int, reference: Array) -> Array:
+    """The (n_groups, n) matrix of ones and zeros that says who is in which group."""
+    groups = namespace(reference).arange(n_groups, device=device(reference))
+    return cast(groups[:, None] == beside(labels, reference), float_type(reference))
+
+
+def group_sums(
+    rows: Array, labels: Array, n_groups: int, weights: Array = None
+) -> tuple[Array, Array]:
+    """The weighted sum of each group's rows, and each group's weight in float64."""
+    xp, n = namespace(rows), rows.shape[0]
+    if on_device(rows) or n_groups * n * rows.shape[1] < 2**18:
+        members = indicator(labels, n_groups, rows)
+        if weights is not None:
+            members = members * like(weights, rows)
+        return members @ rows, xp.sum(members, axis=1, dtype=xp.float64)
+    entries = np.ones(n, rows.dtype) if weights is None else cast(weights, rows.dtype)
+    members = sparse.csc_array((entries, labels, np.arange(n + 1)), (n_groups, n))
+    return dense(members @ rows), double(np.bincount(labels, weights, n_groups))
+
+
+def positive_solver(matrix: Array) -> Callable[[Array], Array]:
+    """A function that solves systems with this positive definite matrix."""
+    if not on_device(matrix):
+        factor, failed = lapack.dpotrf(matrix.T, clean=False)
+        if not failed:
+            return lambda right: lapack.dpotrs(factor, right)[0]
+    return lambda right: namespace(matrix).linalg.solve(matrix, right)

@@ -1,0 +1,204 @@
+"""A covariance in the two forms that methods solve from: d x d, or as rows F with F'F.
+
+The second serves wide data, for which no d x d matrix is ever formed.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ca_learn._core.backend import (
+    EPS,
+    Array,
+    count,
+    double,
+    eye,
+    like,
+    namespace,
+    precision,
+    squared_norms,
+    stack,
+    zeros,
+)
+from ca_learn._core.blocks import add, reduce_rows
+from ca_learn._core.conventions import NULL_IN_ONE_PASS, NULL_IN_THE_DATA, zero_the_null
+from ca_learn._core.eigen import Eigenpairs, eigenpairs, positive_part
+
+# An eigenvalue of a Gram matrix is good to 1e-9 down to this share of the largest.
+RESOLVED = 1e-6
+
+
+class Covariance(ABC):
+    """A positive semidefinite float64 matrix, known by what can be asked of it."""
+
+    rounding: Array  # (d,) the variance that the data's storage can account for
+
+    @abstractmethod
+    def diagonal(self) -> Array: ...
+
+    @abstractmethod
+    def times(self, rows: Array) -> Array:
+        """rows @ S."""
+
+    @abstractmethod
+    def scaled(self, factors: Array) -> Covariance:
+        """The covariance after multiplying each column by its factor."""
+
+    @abstractmethod
+    def spectrum(self, k: int | None = None) -> Eigenpairs:
+        """At most k leading variances and axes: those within the numerical rank."""
+
+    def columns(self, part: slice) -> Covariance:
+        raise NotImplementedError
+
+    def block_times(self, rows: Array, down: slice, across: slice) -> Array:
+        """rows @ S[down, across]."""
+        raise NotImplementedError
+
+    def variance_past(self, k: int, estimate: float) -> float:
+        """The sum of the variances after the k-th, of which `estimate` has few digits."""
+        values = self.spectrum()[0]
+        return float(namespace(values).sum(values[min(k, values.shape[0]) :]))
+
+    def deviations(self) -> Array:
+        """Standard deviations, zero for a column that is constant up to rounding."""
+        xp, variances = namespace(self.rounding), self.diagonal()
+        return xp.sqrt(xp.where(variances > self.rounding, variances, 0.0))
+
+    def _within_rank(self, values: Array, axes: Array, share: float) -> Eigenpairs:
+        if values.shape[0] == 0:
+            return values, axes
+        return positive_part(zero_the_null(values, axes, self.rounding, share), axes)
+
+
+@dataclass
+class MatrixCovariance(Covariance):
+    matrix: Array
+    rounding: Array
+    # If the data can be read again: rows B -> the covariance of the data along them.
+    remeasure: Callable[[Array], Array] | None = None
+    eps: float = EPS  # the precision of the products
+
+    def diagonal(self) -> Array:
+        return namespace(self.matrix).linalg.diagonal(self.matrix)
+
+    def times(self, rows: Array) -> Array:
+        return rows @ self.matrix
+
+    def scaled(self, factors: Array) -> Covariance:
+        matrix, measure = self.matrix * factors * factors[:, None], self.remeasure
+        rescaled = None if measure is None else lambda rows: measure(rows * factors)
+        return MatrixCovariance(matrix, self.rounding * factors**2, rescaled, self.eps)
+
+    def columns(self, part: slice) -> Covariance:
+        return MatrixCovariance(self.matrix[part, part], self.rounding[part])
+
+    def block_times(self, rows: Array, down: slice, across: slice) -> Array:
+        return rows @ self.matrix[down, across]
+
+    def spectrum(self, k: int | None = None) -> Eigenpairs:
+        xp, d = namespace(self.matrix), self.matrix.shape[0]
+        (live,) = xp.nonzero(self.diagonal() > 0)
+        size = live.shape[0]
+        if size == 0:
+            return zeros(0, self.matrix), zeros((0, d), self.matrix)
+        k = min(k or size, size)
+        values, axes = self._live_eigenpairs(live, k)
+        if self.remeasure is None:
+            return self._within_rank(values, axes, NULL_IN_ONE_PASS)
+        if self.eps > EPS and values[-1] < 2e4 * self.eps * xp.max(self.diagonal()):
+            exact = self.remeasure(eye(d, self.matrix))
+            return MatrixCovariance(exact, self.rounding, self.remeasure).spectrum(k)
+        if values[-1] < RESOLVED * values[0]:
+            if k < size:
+                values, axes = self._live_eigenpairs(live, size)
+            values, axes = _refine(values, axes, k, self.remeasure)
+        return self._within_rank(values[:k], axes[:k, :], NULL_IN_THE_DATA)
+
+    def _live_eigenpairs(self, live: Array, k: int) -> Eigenpairs:
+        """Constant columns are left out: they cost time, and their weights are zero."""
+        xp, d = namespace(live), self.matrix.shape[0]
+        if live.shape[0] == d:
+            return eigenpairs(self.matrix, k)
+        values, axes = eigenpairs(xp.take(xp.take(self.matrix, live, axis=0), live, axis=1), k)
+        is_live = self.diagonal() > 0
+        source = xp.cumulative_sum(xp.astype(is_live, xp.int64)) * xp.astype(is_live, xp.int64)
+        return values, xp.take(stack([zeros((k, 1), axes), axes], axis=1), source, axis=1)
+
+
+def _refine(values: Array, axes: Array, k: int, remeasure: Callable[[Array], Array]) -> Eigenpairs:
+    """Measure the small directions again without the large ones, which drowned them."""
+    settled = 0
+    while values[settled] > NULL_IN_THE_DATA * values[0]:
+        settled += count(values[settled:] >= RESOLVED * values[settled])
+        if settled >= k:
+            break
+        values[settled:], rotation = eigenpairs(remeasure(axes[settled:, :]))
+        axes[settled:, :] = rotation @ axes[settled:, :]
+    return values, axes
+
+
+@dataclass
+class FactoredCovariance(Covariance):
+    rows: Array
+    rounding: Array
+    by_svd: bool = False
+
+    def diagonal(self) -> Array:
+        return double(squared_norms(self.rows.T))
+
+    def times(self, rows: Array) -> Array:
+        return double((like(rows, self.rows) @ self.rows.T) @ self.rows)
+
+    def scaled(self, factors: Array) -> Covariance:
+        rows = self.rows * like(factors, self.rows)
+        return FactoredCovariance(rows, self.rounding * factors**2, self.by_svd)
+
+    def columns(self, part: slice) -> Covariance:
+        return FactoredCovariance(self.rows[:, part], self.rounding[part])
+
+    def block_times(self, rows: Array, down: slice, across: slice) -> Array:
+        return rows @ self.rows[:, down].T @ self.rows[:, across]
+
+    def spectrum(self, k: int | None = None) -> Eigenpairs:
+        xp, (n, d) = namespace(self.rows), self.rows.shape
+        k = min(k or d, n, d)
+        if self.by_svd:
+            _, singular, axes = xp.linalg.svd(double(self.rows), full_matrices=False)
+            return self._within_rank(singular[:k] ** 2, axes[:k, :], NULL_IN_THE_DATA)
+        if n <= d:
+            return self._within_rank(*_snapshot(self.rows, k), NULL_IN_THE_DATA)
+
+        def remeasure(basis: Array) -> Array:
+            return gram(double(self.rows) @ basis.T)
+
+        eps = precision(self.rows)
+        return MatrixCovariance(gram(self.rows), self.rounding, remeasure, eps).spectrum(k)
+
+
+def gram(rows: Array) -> Array:
+    """rows' rows in float64."""
+    min_rows = 4 * rows.shape[1]
+    return reduce_rows(lambda block: double(block.T @ block), add, rows, min_rows=min_rows)
+
+
+def _snapshot(rows: Array, k: int, floor: float | None = None) -> Eigenpairs:
+    """The axes of wide rows F from the eigenvectors u of FF': they are u'F, normalised."""
+    xp, small = namespace(rows), gram(rows.T)
+    values, left = eigenpairs(small, k)
+    if precision(rows) > EPS and values[-1] < 2e4 * precision(rows) * values[0]:
+        return _snapshot(double(rows), k)
+    floor = NULL_IN_THE_DATA * float(values[0]) if floor is None else floor
+    if values[0] <= floor:
+        return values[:0], double(rows[:0, :])
+    settled = count(values >= RESOLVED * values[0])
+    axes = double(like(left[:settled, :] / xp.sqrt(values[:settled])[:, None], rows) @ rows)
+    if settled == k:
+        return values, axes
+    if k < rows.shape[0]:
+        left = eigenpairs(small)[1]
+    rest = left[settled:, :] @ rows
+    more_values, more_axes = _snapshot(rest - (rest @ axes.T) @ axes, k - settled, floor)
+    return stack([values[:settled], more_values]), stack([axes, more_axes])

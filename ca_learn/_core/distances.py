@@ -1,0 +1,77 @@
+"""Squared distances by matrix products, in a precision that the points' layout allows."""
+
+import math
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from ca_learn._core.backend import (
+    EPS,
+    Array,
+    at_least,
+    cast,
+    dense,
+    double,
+    float_type,
+    namespace,
+    on_device,
+    precision,
+    reciprocal,
+    scale_rows,
+    squared_norms,
+)
+from ca_learn._core.products import centre
+
+
+def unit_rows(X: Array) -> Array:
+    """Rows scaled to length one; zero rows stay zero."""
+    return scale_rows(X, reciprocal(namespace(X).sqrt(squared_norms(X))))
+
+
+class Anchors:
+    """Points to measure from, as |x|^2 - 2 x'p + |p|^2 about their own mean.
+
+    That sum cancels to eps * radius^2. Where `resolution`, the error allowed, is smaller,
+    the products are taken in float64, or else given up for plain differences.
+    """
+
+    def __init__(self, points: Array, resolution: float = math.inf) -> None:
+        xp, self.points = namespace(points), points
+        mean = points.sum(axis=0) if sparse.issparse(points) else xp.sum(points, axis=0)
+        mean = mean / points.shape[0]
+        centred, rest = centre(points, mean)
+        self.origin = mean if rest is None else mean - rest
+        self.norms = squared_norms(centred)
+        self.radius2 = float(xp.max(self.norms))
+        if precision(points) * self.radius2 > resolution and precision(points) > EPS:
+            self.__init__(double(points), resolution)  # type: ignore[misc]
+            return
+        on_host = not on_device(points) and not sparse.issparse(points)
+        self.by_differences = on_host and EPS * self.radius2 > resolution
+        self.weights = -2 * centred.T
+        if sparse.issparse(points):
+            self.weights = self.weights.tocsr()
+
+    def centred(self, block: Array) -> tuple[Array, Array]:
+        return centre(cast(block, float_type(self.points)), self.origin)
+
+    def scores(self, block: Array, centred: tuple[Array, Array] | None = None) -> Array:
+        """Squared distances less a constant per row: enough to rank the anchors."""
+        if self.by_differences and not sparse.issparse(block):
+            return cdist(block, self.points, "sqeuclidean")
+        Y, rest = centred or self.centred(block)
+        scores = dense(Y @ self.weights)
+        scores += self.norms if rest is None else self.norms - rest @ self.weights
+        return scores
+
+    def squared_distances(self, block: Array) -> Array:
+        Y, rest = self.centred(block)
+        distances = self.scores(block, (Y, rest))
+        if rest is not None:
+            distances += (squared_norms(Y) - 2 * (Y @ rest) + rest @ rest)[:, None]
+        elif not self.by_differences:
+            distances += squared_norms(Y)[:, None]
+        if on_device(distances):
+            return at_least(distances, 0.0)
+        return np.maximum(distances, 0, out=distances)

@@ -1,0 +1,201 @@
+"""Leading eigenpairs of a symmetric matrix or operator, by the cheapest exact route.
+
+Eigenvectors are rows, here and everywhere: an operator maps rows V to V @ A.
+"""
+
+import math
+from collections.abc import Callable
+from contextlib import nullcontext
+
+import numpy as np
+import scipy.linalg
+
+from ca_learn._core.backend import (
+    EPS,
+    Array,
+    beside,
+    copy,
+    count,
+    double,
+    eye,
+    namespace,
+    on_device,
+    squared_norms,
+    to_numpy,
+    zeros,
+)
+from ca_learn._core.threads import serial_blas
+
+Operator = Callable[[Array], Array]
+Eigenpairs = tuple[Array, Array]
+
+# Costs are in flops of a large matrix product. A product with a few vectors is bound
+# by memory traffic, and takes this many times what its flops suggest.
+THIN_PRODUCT = 3
+
+
+def dense_cost(size: int, k: int) -> float:
+    return (7 + 8 * min(1, 5 * k / size)) * size**3 + 1500 * size**2
+
+
+def krylov_cost(size: int, k: int, product: float) -> float:
+    """The cost on a typical spectrum, when one product with a vector costs `product`."""
+    vectors = 3.5 * k + 80
+    if vectors > size / 2:
+        return math.inf
+    return vectors * (product + 8 * size * vectors + 2e6) + 3 * dense_cost(int(vectors), k)
+
+
+def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
+    """The k algebraically largest eigenvalues, descending, and their vectors."""
+    xp, size = namespace(matrix), matrix.shape[0]
+    k = size if k is None else k
+    product = 2 * THIN_PRODUCT * size**2
+    if krylov_cost(size, k, product) < dense_cost(size, k):
+        budget = dense_cost(size, k) / product
+        if found := krylov_eigenpairs(lambda V: V @ matrix, size, k, matrix, budget):
+            return found
+    # NumPy's and SciPy's BLAS threads would spin against each other.
+    with serial_blas() if 24 < size < 500 else nullcontext():
+        if size > 64 and 5 * k <= size and not on_device(matrix):
+            values, vectors = scipy.linalg.eigh(
+                matrix, subset_by_index=(size - k, size - 1), check_finite=False
+            )
+            if len(values) == k:  # LAPACK can return too few from a tight cluster
+                return values[::-1].copy(), vectors.T[::-1].copy()
+        values, vectors = xp.linalg.eigh(matrix)
+    return copy(xp.flip(values)[:k]), copy(xp.flip(vectors.T, axis=0)[:k, :])
+
+
+def operator_eigenpairs(
+    apply: Operator, size: int, k: int, reference: Array, eps: float = EPS
+) -> Eigenpairs:
+    """`eigenpairs` of an operator, which is written out only if k is near its size."""
+    if krylov_cost(size, k, 0) < math.inf:
+        found = krylov_eigenpairs(apply, size, k, reference, 4 * size, eps)
+        if found:
+            return found
+    return eigenpairs(apply(double(eye(size, reference))), k)
+
+
+def krylov_eigenpairs(
+    apply: Operator,
+    size: int,
+    k: int,
+    reference: Array,
+    budget: float = math.inf,
+    eps: float = EPS,
+) -> Eigenpairs | None:
+    """Block Lanczos, to a residual tolerance; None if `budget` products don't suffice.
+
+    `eps` is the precision of the operator's arithmetic.
+    """
+    width = min(max(k, 2), 32 if on_device(reference) else 8)
+    found = _lanczos(apply, size, k, width, double(zeros(0, reference)), budget, eps)
+    if found is None or k <= width:
+        return found
+    # A block sees at most `width` copies of an eigenvalue, so a tie that long may hide more.
+    values = to_numpy(found[0])
+    tied = (
+        values[: k - width] - values[width - 1 : -1] <= 100 * _tolerance(values, eps)[: k - width]
+    )
+    if np.any(tied & (values[: k - width] - values[-1] > 100 * eps * abs(values[0]))):
+        return _lanczos(apply, size, k, k, found[0], budget, eps)
+    return found
+
+
+def _tolerance(values: np.ndarray, eps: float) -> np.ndarray:
+    """The residual allowed to each pair: an eigenvalue's error is near its square."""
+    return max(1e-10, 20 * eps) * np.abs(values) + 4 * eps * np.abs(values).max()
+
+
+def orthonormal_rows(rows: Array) -> Array:
+    return namespace(rows).linalg.qr(rows.T)[0].T
+
+
+def _lanczos(
+    apply: Operator, size: int, k: int, width: int, reference: Array, budget: float, eps: float
+) -> Eigenpairs | None:
+    """With full reorthogonalisation and thick restarts."""
+    xp = namespace(reference)
+    capacity = min(max(4 * k + 12 * width, 160), size - width)
+    basis, projected = zeros((capacity, size), reference), zeros((capacity,) * 2, reference)
+    # The answer does not depend on the start, so it need not follow `random_state`.
+    noise = beside(np.random.default_rng(0).uniform(-1, 1, (width, size)), reference)
+    block = orthonormal_rows(noise)
+    used = coupled = products = 0
+    next_test = min(2 * k + 2 * width, capacity)
+    while products < budget:
+        new = slice(used, used + width)
+        basis[new, :] = block
+        used, products = used + width, products + width
+        image, known = double(apply(block)), basis[:used, :]
+
+        # In exact arithmetic the image meets the last two blocks only.
+        overlap = image @ known[coupled:, :].T
+        projected[new, coupled:used] = overlap
+        projected[coupled:used, new] = overlap.T
+        coupled = new.start
+        residual = image - overlap @ known[used - overlap.shape[1] :, :]
+        # A trace of noise opens new directions when the space so far is invariant.
+        trace = EPS * xp.max(xp.abs(overlap)) / math.sqrt(size) + 1e-150
+        block = _normalise(residual + trace * xp.roll(noise, products, axis=1), known)
+
+        full = used + width > capacity
+        if products < next_test and not full:
+            continue
+        next_test = products + max(width, min(products, capacity) // 8)
+        values, ritz = xp.linalg.eigh(projected[:used, :used])
+        values, ritz = xp.flip(values), xp.flip(ritz.T, axis=0)
+        errors = xp.sqrt(squared_norms(ritz[:k, new] @ (residual @ block.T)))
+        allowed = _tolerance(to_numpy(values), eps)[:k]
+        if np.all(to_numpy(errors) <= allowed):
+            return copy(values[:k]), copy(ritz[:k, :]) @ known
+        if full:
+            used, coupled = (k + capacity - width) // 2 - width // 2, 0
+            basis[:used, :] = copy(ritz[:used, :]) @ known
+            projected = zeros((capacity,) * 2, reference)
+            projected[:used, :used] = eye(used, reference) * values[:used]
+    return None
+
+
+def _normalise(block: Array, known: Array) -> Array:
+    """Orthonormal rows that span `block`, orthogonal to the rows of `known`."""
+    xp = namespace(block)
+    for _ in range(4):
+        before = squared_norms(block)
+        block = (block - (block @ known.T) @ known) / xp.sqrt(before)[:, None]
+        values, vectors = xp.linalg.eigh(block @ block.T)
+        if float(values[0]) < 1e-10:
+            block = orthonormal_rows(block)
+            continue
+        block = (vectors / xp.sqrt(values)).T @ block
+        if float(values[0]) > 1e-2:  # little was cancelled, so little was magnified
+            break
+    return block
+
+
+def complete_rows(rows: Array, k: int) -> Array:
+    """Extend orthonormal rows to k of them, in a way that depends on their span alone."""
+    xp, (known, size) = namespace(rows), rows.shape
+    if known >= k:
+        return rows
+    extra = beside(np.random.default_rng(0).uniform(-1, 1, (k - known, size)), rows)
+    for _ in range(2):
+        extra = orthonormal_rows(extra - (extra @ rows.T) @ rows)
+    return xp.concat([rows, extra])
+
+
+def positive_part(values: Array, vectors: Array) -> Eigenpairs:
+    """The pairs whose value is above zero."""
+    xp = namespace(values)
+    kept = values > 0
+    if count(kept) == values.shape[0]:
+        return values, vectors
+    return values[kept], xp.take(vectors, xp.nonzero(kept)[0], axis=0)
+
+
+def polar(matrix: Array) -> Array:
+    """The nearest matrix with orthonormal rows."""
+    left, _, right = namespace(matrix).linalg.svd(matrix, full_matrices=False)
+    return left @ right

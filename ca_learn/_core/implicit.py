@@ -1,0 +1,97 @@
+"""A covariance that is never formed: for sparse data, or a few components of large data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from ca_learn._core.backend import Array, double, like, namespace, precision
+from ca_learn._core.conventions import NULL_IN_ONE_PASS
+from ca_learn._core.covariance import RESOLVED, Covariance, FactoredCovariance
+from ca_learn._core.eigen import (
+    Eigenpairs,
+    Operator,
+    krylov_eigenpairs,
+    operator_eigenpairs,
+    orthonormal_rows,
+)
+from ca_learn._core.products import centre, products_with
+
+
+@dataclass
+class ImplicitCovariance(Covariance):
+    """F'F with F = diag(row_scale) (X - mean) diag(column_scale)."""
+
+    X: Array
+    mean: Array
+    row_scale: Array
+    column_scale: Array
+    variances: Array  # of X
+    rounding: Array
+    explicit: Callable[[], Covariance] | None = None  # the way out, and what it costs:
+    budget: float = math.inf  # in products with a vector
+    sketch: np.random.Generator | None = None  # asks for a randomised approximation
+
+    def diagonal(self) -> Array:
+        return self.variances * self.column_scale**2
+
+    def scaled(self, factors: Array) -> Covariance:
+        scale, rounding = self.column_scale * factors, self.rounding * factors**2
+        return replace(self, column_scale=scale, rounding=rounding)
+
+    def times(self, rows: Array) -> Array:
+        forward, backward = self._products()
+        return backward(forward(rows))
+
+    def variance_past(self, k: int, estimate: float) -> float:
+        if self.explicit is None:
+            return estimate
+        return self.explicit().scaled(self.column_scale).variance_past(k, estimate)
+
+    def _products(self) -> tuple[Operator, Operator]:
+        """V -> VF' and U -> UF. Centring the vectors spares a copy of X."""
+        xp, X, rest = namespace(self.mean), self.X, self.mean
+        if sparse.issparse(X) or xp.any(self.mean**2 > 100 * xp.max(self.variances)):
+            X, rest = centre(X, self.mean)
+        rest = 0 * self.mean if rest is None else double(rest)
+        times_transpose, times = products_with(X)
+
+        def forward(V: Array) -> Array:
+            V = V * self.column_scale
+            return (times_transpose(like(V, X)) - (V @ rest)[:, None]) * self.row_scale
+
+        def backward(U: Array) -> Array:
+            U = U * self.row_scale
+            shift = xp.sum(U, axis=1, keepdims=True) * rest
+            return (times(like(U, X)) - shift) * self.column_scale
+
+        return forward, backward
+
+    def spectrum(self, k: int | None = None) -> Eigenpairs:
+        (n, d), eps = self.X.shape, precision(self.X)
+        k = min(k or d, n, d)
+        forward, backward = self._products()
+        inner, outer = (forward, backward) if d <= n else (backward, forward)
+
+        def apply(rows: Array) -> Array:
+            return outer(inner(rows))
+
+        found: Eigenpairs | None
+        if self.sketch is not None:
+            start = like(self.sketch.standard_normal((min(k + 10, n, d), n)), self.mean)
+            for _ in range(7):
+                start = orthonormal_rows(forward(orthonormal_rows(backward(start))))
+            return FactoredCovariance(backward(start), self.rounding).spectrum(k)
+        if self.explicit is None:
+            found = operator_eigenpairs(apply, min(n, d), k, self.mean, eps)
+        else:
+            found = krylov_eigenpairs(apply, min(n, d), k, self.mean, self.budget, eps)
+            if found is None or found[0][-1] < max(RESOLVED, 1e3 * eps) * found[0][0]:
+                return self.explicit().scaled(self.column_scale).spectrum(k)
+        if d <= n:
+            return self._within_rank(*found, max(NULL_IN_ONE_PASS, eps**2))
+        return FactoredCovariance(backward(found[1]), self.rounding).spectrum(k)

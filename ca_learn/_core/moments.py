@@ -1,0 +1,170 @@
+"""Weighted means and centred cross-products, by class, that merge exactly."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ca_learn._core.backend import (
+    Array,
+    beside,
+    cast,
+    count,
+    dense,
+    double,
+    group_sums,
+    namespace,
+    precision,
+    rows_of,
+    scale_rows,
+    squared_norms,
+    stack,
+    to_numpy,
+    zeros,
+)
+from ca_learn._core.blocks import reduce_rows
+from ca_learn._core.memory import require_square
+from ca_learn._core.products import centre
+
+_ONE_CLASS = np.zeros(1, dtype=np.intp)
+
+
+class Moments(NamedTuple):
+    """Float64 moments of some rows. Rows without labels are one class."""
+
+    n_rows: int  # those with weight
+    classes: np.ndarray  # sorted labels
+    weights: Array  # (c,) the total of each class
+    origin: Array  # (d,) a point among the data, so that no large number is summed
+    offsets: Array  # (c, d) class means less the origin
+    scatter: Array  # (d, d) about the class means; or its diagonal alone
+    eps: float  # the precision in which the rows were stored
+
+    @property
+    def weight(self) -> float:
+        return float(namespace(self.weights).sum(self.weights))
+
+    @property
+    def mean(self) -> Array:
+        return self.origin + self.weights @ self.offsets / self.weight
+
+
+def effective_size(weight: float, n_rows: int) -> float:
+    """The n of the formulas: whole weights count rows, and so do shares of 1."""
+    return max(weight, n_rows)
+
+
+def _cross_products(rows: Array, diagonal: bool) -> Array:
+    return double(squared_norms(rows.T) if diagonal else dense(rows.T @ rows))
+
+
+def block_moments(
+    X: Array,
+    weights: Array = None,
+    labels: np.ndarray | None = None,
+    *,
+    diagonal: bool = False,
+    single: bool = False,
+) -> Moments | None:
+    """The moments of one block. `single` lets float32 rows be multiplied as such."""
+    xp, eps = namespace(X), precision(X)
+    if weights is not None and count(weights > 0) < X.shape[0]:
+        (kept,) = xp.nonzero(weights > 0)
+        X, weights, labels = (rows_of(a, kept) for a in (X, weights, labels))
+    n = X.shape[0]
+    if n == 0:
+        return None
+    if sparse.issparse(X) or not single:
+        X = double(X)
+    # Shifting by one of the rows leaves a constant column exactly zero.
+    origin = dense(X[:1, :])[0, :]
+    Y, rest = centre(X, origin)
+    origin = origin + 0.0 if rest is None else origin - rest
+
+    if labels is None:
+        classes, codes = _ONE_CLASS, _ONE_CLASS
+        shares = zeros(n, Y) + 1 if weights is None else cast(weights, Y.dtype)
+        sums, totals = (shares @ Y)[None, :], xp.sum(double(shares), keepdims=True)
+    else:
+        classes, codes = np.unique(labels, return_inverse=True)
+        sums, totals = group_sums(Y, codes, len(classes), weights)
+    offsets = double(sums) / totals[:, None]
+
+    if rest is None:
+        Y -= rows_of(cast(offsets, Y.dtype), codes)
+    if weights is not None:
+        Y = scale_rows(Y, cast(xp.sqrt(weights), Y.dtype))
+    scatter = _cross_products(Y, diagonal)
+    if rest is not None:
+        scatter -= _cross_products(scale_rows(offsets, xp.sqrt(totals)), diagonal)
+    return Moments(n, classes, totals, double(origin), offsets, scatter, eps)
+
+
+def merge(a: Moments, b: Moments) -> Moments:
+    """Pool two sets of rows, by the pairwise update of Chan, Golub and LeVeque."""
+    xp = namespace(a.origin)
+    b_offsets = b.offsets + (b.origin - a.origin)
+    classes, a_offsets, a_weights, b_weights = a.classes, a.offsets, a.weights, b.weights
+    if not np.array_equal(a.classes, b.classes):
+        if (a.classes.dtype.kind in "OU") != (b.classes.dtype.kind in "OU"):
+            raise ValueError("y mixes text and numbers as labels. Use one type throughout.")
+        classes = np.union1d(a.classes, b.classes)
+        a_offsets, a_weights = _spread(a.offsets, a, classes)
+        b_offsets, b_weights = _spread(b_offsets, b, classes)
+    weights = a_weights + b_weights
+    gaps = b_offsets - a_offsets
+    between = scale_rows(gaps, xp.sqrt(a_weights * (b_weights / weights)))
+    scatter = _cross_products(between, a.scatter.ndim == 1)
+    scatter += a.scatter
+    scatter += b.scatter
+    offsets = a_offsets + scale_rows(gaps, b_weights / weights)
+    n_rows, eps = a.n_rows + b.n_rows, max(a.eps, b.eps)
+    return Moments(n_rows, classes, weights, a.origin, offsets, scatter, eps)
+
+
+def _spread(offsets: Array, part: Moments, classes: np.ndarray) -> tuple[Array, Array]:
+    """A part's offsets and weights over more classes, zero for those that it lacks."""
+    source = np.full(len(classes), len(part.classes))
+    source[np.searchsorted(classes, part.classes)] = np.arange(len(part.classes))
+    offsets, weights = (
+        rows_of(stack([a, zeros((1, *a.shape[1:]), a)]), beside(source, a))
+        for a in (offsets, part.weights)
+    )
+    return offsets, weights
+
+
+def rows_per_block(d: int, X: Array) -> int:
+    """Enough rows that multiplying them outweighs merging their d x d product."""
+    return max(min(4 * d, 4096), d * d // 4 if sparse.issparse(X) else 0)
+
+
+def require_moments(d: int, X: Array) -> None:
+    way_out = "Reduce the number of features first, for instance with PCA in a pipeline."
+    require_square(d, 8, X, way_out)
+
+
+def moments(
+    X: Array,
+    weights: Array = None,
+    labels: Array = None,
+    *,
+    second_view: Array = None,
+    diagonal: bool = False,
+    single: bool = False,
+) -> Moments | None:
+    """One pass over X, with `second_view` as more columns; None if no row has weight."""
+    of_block = partial(block_moments, diagonal=diagonal, single=single)
+    d = X.shape[1] + (0 if second_view is None else second_view.shape[1])
+    if not diagonal:
+        require_moments(d, X)
+
+    def statistic(x: Array, y: Array, w: Array, label: Array) -> Moments | None:
+        label = None if label is None else to_numpy(label)
+        if y is None:
+            return of_block(x, w, label)
+        part = of_block(stack([x, y], axis=1), w, label)
+        return part and part._replace(eps=max(precision(x), precision(y)))
+
+    min_rows = 64 if diagonal else rows_per_block(d, X)
+    return reduce_rows(statistic, merge, X, second_view, weights, labels, min_rows=min_rows)

@@ -1,0 +1,114 @@
+"""Products of the data with a few vectors, and centring that keeps sparse data sparse."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from ca_learn._core.backend import Array, cast, like, namespace, on_device, stack
+from ca_learn._core.blocks import map_rows
+from ca_learn._core.threads import even_slices, n_threads, parallel_map
+
+Product = Callable[[Array], Array]
+
+
+def worth_compiling(X: Array, entries: float) -> bool:
+    """Whether a loop over this many numbers repays loading Numba."""
+    return entries >= 250_000 and not on_device(X)
+
+
+def centre(X: Array, mean: Array) -> tuple[Array, Array]:
+    """Return Y and `rest` (None for dense X) such that X - mean = Y - rest.
+
+    Subtracting `rest` after a product cancels digits only where the mean exceeds the
+    spread, and such a column is over half full: shifting it at most doubles its size.
+    """
+    mean = like(mean, X)
+    if not sparse.issparse(X):
+        return X - mean, None
+    full = np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0] / 2
+    if not full.any():
+        return X, mean
+    ones = sparse.csr_array(np.ones((X.shape[0], 1), X.dtype))
+    return X - ones @ sparse.csr_array(mean[None] * full), mean * ~full
+
+
+def centred_product(X: Array, mean: Array, weights: Array) -> Array:
+    """(X - mean) @ weights for one block, with `weights` in the block's type."""
+    if mean is None:
+        return X @ weights
+    Y, rest = centre(X, mean)
+    return Y @ weights if rest is None else Y @ weights - rest @ weights
+
+
+def project(X: Array, mean: Array, weights: Array) -> Array:
+    """(X - mean) @ weights, with no centred copy of X."""
+    weights = like(weights, X)
+    if sparse.issparse(X):
+        Y, rest = (X, None) if mean is None else centre(X, mean)
+        product = times_transpose(Y)(weights.T).T
+        return product if rest is None else product - rest @ weights
+    return map_rows(
+        lambda block: centred_product(block, mean, weights),
+        X,
+        width=weights.shape[1],
+        min_rows=min(4 * weights.shape[1], 1024),
+    )
+
+
+def times_transpose(X: Array) -> Product:
+    """A function for `rows @ X.T`."""
+    if not sparse.issparse(X):
+        return lambda rows: rows @ X.T
+    if not worth_compiling(X, X.nnz):
+        return lambda rows: (X @ rows.T).T
+    from ca_learn._core.product_loops import sparse_times_dense
+
+    def product(rows: Array) -> Array:
+        columns = np.ascontiguousarray(rows.T)
+        out = np.empty((X.shape[0], len(rows)), X.dtype)
+        parallel_map(
+            lambda part: sparse_times_dense(
+                X.indptr[part.start :], X.indices, X.data, columns, out[part]
+            ),
+            even_slices(X.shape[0], 4 * n_threads()),
+        )
+        return out.T
+
+    return product
+
+
+def products_with(X: Array) -> tuple[Product, Product]:
+    """Functions for `rows @ X.T` and `rows @ X`, prepared for many calls."""
+    transposed = X.T.tocsr() if sparse.issparse(X) else X.T
+    return times_transpose(X), times_transpose(transposed)
+
+
+def split_gaps(X: Array) -> tuple[Array, Array]:
+    """X with zeros for its NaN, and ones where it is observed."""
+    xp = namespace(X)
+    seen = X == X
+    return xp.where(seen, X, 0.0), cast(seen, X.dtype)
+
+
+def masked_grams(rows: Array) -> Product:
+    """A function from masks (n, d) to each one's `(rows * mask) @ rows.T`, (n, k, k)."""
+    xp, (k, d) = namespace(rows), rows.shape
+    if d * k * k > 2**24:
+        return lambda mask: stack(
+            [((rows * mask[i, :]) @ rows.T)[None, ...] for i in range(mask.shape[0])]
+        )
+    pairs = xp.reshape(rows[:, None, :] * rows, (k * k, d)).T
+    return lambda mask: xp.reshape(mask @ pairs, (mask.shape[0], k, k))
+
+
+def product_where_stored(X: Array, left: Array, right: Array) -> Array:
+    """The entries of left @ right.T that the sparse X stores, in X's order."""
+    if not worth_compiling(X, X.nnz):
+        rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+        return np.einsum("ij,ij->i", left[rows], right[X.indices])
+    from ca_learn._core.product_loops import products_at
+
+    out = np.empty(X.nnz, X.dtype)
+    products_at(X.indptr, X.indices, np.ascontiguousarray(left), np.ascontiguousarray(right), out)
+    return out

@@ -1,0 +1,70 @@
+"""Drawing rows in a way that depends on neither their order nor their repetition."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ca_learn._core.backend import (
+    Array,
+    beside,
+    cast,
+    double,
+    float_type,
+    namespace,
+    rows_of,
+    stack,
+    zeros,
+)
+from ca_learn._core.blocks import reduce_chunks
+from ca_learn._core.products import project
+
+
+class Draw(NamedTuple):
+    rows: Array
+    weights: Array  # the weight of the data that each row stands for
+    mass: Array  # its share of the chance to be drawn
+    keys: Array  # ascending
+
+
+def draw_rows(
+    X: Array,
+    weights: Array,
+    size: int,
+    rng: np.random.Generator,
+    importance: Callable[[Array], Array] | None = None,
+) -> Draw:
+    """At most `size` rows, at even steps of weight along a random direction.
+
+    With `importance`, a function of rows, half the draws follow weight * importance.
+    """
+    direction, phase = rng.standard_normal((X.shape[1], 1)), rng.uniform(0.01, 0.99)
+
+    def thin(all_rows: Draw) -> Draw:
+        xp = namespace(all_rows.keys)
+        order = xp.argsort(all_rows.keys, stable=False)
+        cumulative = xp.cumulative_sum(xp.take(all_rows.mass, order))
+        stride = cumulative[-1] / size
+        hit = xp.searchsorted(cumulative, beside(np.arange(size) + phase, cumulative) * stride)
+        passed = xp.floor(xp.take(cumulative, hit) / stride + 1 - phase)
+        passed = xp.concat([zeros(1, passed), passed])
+        hits = passed[1:] - passed[:-1]
+        chosen = xp.take(order, hit[hits > 0])
+        rows, weights, mass, keys = (rows_of(a, chosen) for a in all_rows)
+        drawn = hits[hits > 0] * stride
+        return Draw(cast(rows, float_type(rows)), weights * (drawn / mass), drawn, keys)
+
+    def of_chunk(chunk: Array, w: Array) -> Draw | None:
+        xp, keys = namespace(chunk), double(project(chunk, None, direction)[:, 0])
+        mass = w = 1 + 0 * keys if w is None else w
+        if not xp.any(w > 0):
+            return None
+        if importance is not None:
+            extra = w * double(importance(chunk))
+            mass = w + extra / (xp.sum(extra) / xp.sum(w) + 1e-300)
+        return thin(Draw(chunk, w, mass, keys))
+
+    def merge(a: Draw, b: Draw) -> Draw:
+        return thin(Draw(*(stack(list(pair)) for pair in zip(a, b, strict=True))))
+
+    return reduce_chunks(of_chunk, merge, X, weights)

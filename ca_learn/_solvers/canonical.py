@@ -1,0 +1,74 @@
+"""Canonical pairs of two views, from the covariance of their columns side by side."""
+
+from typing import NamedTuple
+
+from ca_learn._core.backend import Array, namespace, pad_rows, reciprocal, scale_rows
+from ca_learn._core.conventions import signs
+from ca_learn._core.covariance import Covariance
+from ca_learn._core.reduced_rank import Shrinkage, leading_directions, whitening
+from ca_learn._core.sample import Sample
+
+
+class Views(NamedTuple):
+    joint: Covariance
+    split: int  # the number of columns of the first view
+
+    @property
+    def x(self) -> Covariance:
+        return self.joint.columns(slice(None, self.split))
+
+    @property
+    def y(self) -> Covariance:
+        return self.joint.columns(slice(self.split, None))
+
+    def x_to_y(self, rows: Array) -> Array:
+        """rows @ Cxy."""
+        return self.joint.block_times(rows, slice(None, self.split), slice(self.split, None))
+
+    def y_to_x(self, rows: Array) -> Array:
+        """rows @ Cyx."""
+        return self.joint.block_times(rows, slice(self.split, None), slice(None, self.split))
+
+
+class Pairs(NamedTuple):
+    strengths: Array  # (k,) the singular values; the correlations, without shrinkage
+    x_weights: Array  # (k, dx), of unit variance under the shrunk covariance
+    y_weights: Array
+    shrinkage: tuple[float, float] = (0.0, 0.0)
+    ranks: tuple[int, int] = (0, 0)
+
+
+def whitened_pairs(
+    views: Views, x_whitener: Array, y_whitener: Array, k: int
+) -> tuple[Array, Array, Array]:
+    """The SVD of the whitened cross-covariance, taken back to the views' own columns."""
+    cross = views.x_to_y(x_whitener) @ y_whitener.T
+    squares, right = leading_directions(cross, k, floor=1e-20)
+    strengths = namespace(cross).sqrt(squares)
+    left = scale_rows(right @ cross.T, reciprocal(strengths))
+    return tuple(pad_rows(a, k) for a in (strengths, left @ x_whitener, right @ y_whitener))  # type: ignore[return-value]
+
+
+def canonical_pairs(
+    sample: Sample, split: int, k: int, shrinkage: tuple[Shrinkage, Shrinkage]
+) -> Pairs:
+    views = Views(sample.covariance, split)
+    x, y = whitening(views.x), whitening(views.y)
+    spare = sample.n - 1 >= 3 * (x.rank + y.rank)
+    amounts = x.shrinkage(shrinkage[0], sample.n, spare), y.shrinkage(shrinkage[1], sample.n, spare)
+    strengths, A, B = whitened_pairs(views, x.rows(amounts[0]), y.rows(amounts[1]), k)
+    flips = signs(A * x.deviations, sample.eps)
+    return Pairs(strengths, scale_rows(A, flips), scale_rows(B, flips), amounts, (x.rank, y.rank))
+
+
+def standardised(weights: Array, covariance: Covariance) -> tuple[Array, Array]:
+    """Weights whose variates have unit variance, and the variates' covariances with the columns."""
+    xp, cross = namespace(weights), covariance.times(weights)
+    factors = reciprocal(xp.sqrt(xp.abs(xp.sum(cross * weights, axis=1))))
+    return scale_rows(weights, factors), scale_rows(cross, factors)
+
+
+def regress_on(weights: Array, own_cross: Array, target_cross: Array) -> Array:
+    """Least-squares coefficients of a target on the variates, from their covariances."""
+    xp = namespace(weights)
+    return xp.linalg.pinv(own_cross @ weights.T, rtol=1e-12) @ target_cross

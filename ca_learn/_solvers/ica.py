@@ -1,0 +1,74 @@
+"""The FastICA fixed-point iteration (Hyvarinen, 1999), on whitened rows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ca_learn._core.backend import Array, double, like, namespace, on_device, squared_norms
+from ca_learn._core.blocks import add, reduce_rows
+from ca_learn._core.eigen import orthonormal_rows, polar
+from ca_learn._core.iteration import Step, Steps
+
+Contrast = Callable[[Array], tuple[Array, Array]]
+"""Sources as rows -> g of each entry (it may overwrite them), and the row means of g'."""
+
+
+def logcosh(sources: Array, alpha: float = 1.0) -> tuple[Array, Array]:
+    if alpha != 1:
+        sources *= alpha
+    g = namespace(sources).tanh(sources) if on_device(sources) else np.tanh(sources, out=sources)
+    return g, alpha * (1 - squared_norms(g) / g.shape[1])
+
+
+def exp(sources: Array) -> tuple[Array, Array]:
+    xp = namespace(sources)
+    bell = xp.exp(sources * sources * -0.5)
+    g = sources * bell
+    return g, xp.mean(bell - sources * g, axis=1)
+
+
+def cube(sources: Array) -> tuple[Array, Array]:
+    return sources * sources * sources, 3 * squared_norms(sources) / sources.shape[1]
+
+
+CONTRASTS: dict[Any, Any] = {"logcosh": logcosh, "exp": exp, "cube": cube}
+
+
+def fast_ica(
+    X: Array,
+    whiten: Callable[[Array], Array] | None,
+    start: Array,
+    contrast: Contrast,
+    parallel: bool,
+    tol: float,
+) -> Steps:
+    """The state is the rotation; the loss, the most that a full step would turn a row.
+
+    Deflation runs all rows in step: Gram-Schmidt lets each depend only on those before.
+    """
+    xp, k = namespace(start), start.shape[0]
+    decorrelate = polar if parallel else orthonormal_rows
+
+    def aligned(rows: Array, reference: Array) -> Array:
+        return xp.where(xp.sum(rows * reference, axis=1, keepdims=True) < 0, -rows, rows)
+
+    def sums(block: Array) -> tuple[Array, Array, int]:
+        Z = whiten(block) if whiten else block
+        g, slope = contrast(like(rotation, Z) @ Z.T)
+        return double(g @ Z), double(slope) * Z.shape[0], Z.shape[0]
+
+    rotation, length, last_move = decorrelate(start), 1.0, 0 * start
+    while True:
+        gz, slope, n = reduce_rows(sums, add, X, width=k, min_rows=4 * k)
+        target = aligned(decorrelate((gz - slope[:, None] * rotation) / n), rotation)
+        move = target - rotation
+        change = float(xp.max(squared_norms(move))) / 2  # 1 - cos
+        # Full steps can cycle on real data: shorten them while they undo each other.
+        overlap = float(xp.sum(move * last_move) / (xp.sum(last_move**2) + 1e-300))
+        length = length / 2 if overlap < -0.5 else min(1.0, length * 1.1)
+        rotation = (
+            target if length == 1 else aligned(decorrelate(rotation + length * move), rotation)
+        )
+        last_move = move
+        yield Step(rotation, change, change <= tol)

@@ -1,0 +1,177 @@
+"""Principal axes in a kernel's feature space: exact, or through landmarks.
+
+Either way, a row's scores are (its kernel values - `baseline`) @ `coefficients`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ca_learn._core.backend import (
+    EPS,
+    Array,
+    beside,
+    cast,
+    double,
+    is_dask,
+    like,
+    namespace,
+    scale_rows,
+    zeros,
+)
+from ca_learn._core.blocks import map_rows, reduce_rows
+from ca_learn._core.conventions import fix_signs, signs
+from ca_learn._core.eigen import (
+    THIN_PRODUCT,
+    dense_cost,
+    eigenpairs,
+    krylov_cost,
+    krylov_eigenpairs,
+    positive_part,
+)
+from ca_learn._core.kernels import Similarity, SymmetricTiles
+from ca_learn._core.memory import require_square
+from ca_learn._core.moments import block_moments, merge, require_moments
+from ca_learn._core.products import project
+from ca_learn._core.sample import describe_for_axes, from_moments
+
+
+class KernelAxes(NamedTuple):
+    eigenvalues: Array  # (r,) of the centred kernel matrix: the positive ones, at most k
+    coefficients: Array  # (r, points)
+    baseline: Array  # (points,)
+    trace: float
+    scores: Array = None  # (r, n) of the training rows, where they come for free
+
+
+def _by_krylov(n: int, k: int) -> bool:
+    return krylov_cost(n, k, 2 * THIN_PRODUCT * n**2) < dense_cost(n, k)
+
+
+def require_kernel_matrix(X: Array, k: int) -> None:
+    way_out = "Set n_landmarks, for instance to 1000, which takes memory linear in the rows."
+    n = X.shape[0]
+    require_square(n, 0.55 + 5 * k / n if _by_krylov(n, k) else 5, X, way_out)
+
+
+def exact_axes(K: SymmetricTiles, weights: Array, k: int) -> KernelAxes:
+    """Eigenpairs of diag(s) H K H' diag(s): s^2 are the weights and H centres."""
+    n, reference = K.size, double(K.tiles[0][2][:1, :])
+    xp = namespace(reference)
+    weights = zeros(n, reference) + 1 if weights is None else weights
+    total = float(xp.sum(weights))
+    root, shares = xp.sqrt(weights), weights / total
+    baseline = K.times(shares[None, :])[0, :]
+    grand = baseline @ shares
+
+    def balanced(rows: Array) -> Array:
+        return rows - xp.sum(rows, axis=1, keepdims=True) * shares
+
+    def apply(rows: Array) -> Array:
+        image = K.times(balanced(rows * root))
+        return (image - (image @ shares)[:, None]) * root
+
+    k, found = min(k, n), None
+    if _by_krylov(n, k):
+        eps = max(K.eps, 1e-15)
+        found = krylov_eigenpairs(apply, n, k, reference, max(n / 2, 500), eps)
+    if found is None:
+        matrix = K.to_matrix()
+        matrix -= baseline
+        matrix -= (baseline - grand)[:, None]
+        matrix *= root
+        matrix *= root[:, None]
+        found = eigenpairs(matrix, k)
+    values, vectors = found
+    floor = (4 * EPS * total + K.eps * total / n**0.5) * K.largest + 1e-14 * values[0]
+    values, vectors = positive_part(xp.where(values > floor, values, 0.0), vectors)
+    coefficients = balanced(scale_rows(vectors, values**-0.5) * root)
+    if xp.min(shares) > 1e-8 / n:
+        scores = scale_rows(vectors, xp.sqrt(values)) / root
+    else:
+        scores = K.times(coefficients) - (coefficients @ baseline)[:, None]
+    flips = signs(scores * cast(weights > 0, scores.dtype), K.eps)[:, None]
+    diagonal = [double(xp.linalg.diagonal(tile)) @ weights[i] for i, j, tile in K.tiles if i == j]
+    trace = float(sum(diagonal) - total * grand)
+    return KernelAxes(values, coefficients * flips, baseline, trace, scores * flips)
+
+
+def linear_axes(X: Array, weights: Array, k: int) -> KernelAxes:
+    """The linear kernel's axes are the principal ones, and act on the rows themselves."""
+    k = min(k, X.shape[1])
+    sample = describe_for_axes(X, weights, k)
+    variances, axes = sample.covariance.spectrum(k)
+    xp, total = namespace(axes), sample.moments.weight
+    trace = total * float(xp.sum(sample.covariance.diagonal()))
+    if is_dask(X):
+        return KernelAxes(total * variances, fix_signs(axes, sample.eps), sample.mean, trace)
+    scores = double(project(X, sample.mean, axes.T)).T
+    flips = signs(
+        scores if weights is None else scores * cast(weights > 0, scores.dtype), sample.eps
+    )[:, None]
+    return KernelAxes(total * variances, axes * flips, sample.mean, trace, scores * flips)
+
+
+def feature_map(landmark_kernel: Array) -> Array:
+    """Rows M for which k(x) M' are coordinates in the span of the landmarks (Nystrom)."""
+    xp = namespace(landmark_kernel)
+    values, vectors = eigenpairs(double(landmark_kernel))
+    values, vectors = positive_part(
+        xp.where(values > 1e-13 * xp.max(xp.abs(values)), values, 0.0), vectors
+    )
+    return scale_rows(vectors, values**-0.5)
+
+
+def landmark_axes(
+    similarity: Similarity, landmarks: Array, X: Array, weights: Array, k: int
+) -> KernelAxes:
+    """PCA of the rows' coordinates in the span of the landmarks, in one pass."""
+    m = landmarks.shape[0]
+    require_moments(m, X)
+    among = double(similarity(landmarks))
+    to_features, xp = feature_map(among), namespace(among)
+
+    def of_block(block: Array, w: Array) -> Array:
+        return block_moments(double(similarity(double(block))) @ to_features.T, w)
+
+    sample = from_moments(
+        reduce_rows(of_block, merge, X, weights, min_rows=min(2 * m, 2048), width=m)
+    )
+    variances, axes = sample.covariance.spectrum(k)
+    coefficients, baseline = axes @ to_features, sample.mean @ to_features @ among
+    flips = signs(coefficients @ (among - baseline).T, sample.eps)[:, None]
+    total = sample.moments.weight
+    trace = total * float(xp.sum(sample.covariance.diagonal()))
+    return KernelAxes(total * variances, coefficients * flips, baseline, trace)
+
+
+def kernel_scores(similarity: Similarity, X: Array, baseline: Array, coefficients: Array) -> Array:
+    def of_block(block: Array) -> Array:
+        return like((double(similarity(block)) - baseline) @ coefficients.T, block)
+
+    return map_rows(
+        of_block, X, width=baseline.shape[0], min_rows=min(256, 2**22 // baseline.shape[0] + 1)
+    )
+
+
+def additive_constant(distances: Array, method: str) -> float:
+    """The least constant that makes distances Euclidean.
+
+    Lingoes adds twice it to the squares. Cailliez adds it to the distances: the least
+    eigenvalue's vector gives a quadratic whose root is a better lower bound, repeatedly.
+    """
+    xp, n = namespace(distances), distances.shape[0]
+    off_diagonal = 1 - beside(np.eye(n), distances)
+    constant, scale = 0.0, float(xp.max(distances))
+    for _ in range(100):
+        squares = (distances + constant * off_diagonal) ** 2 / 2
+        squares = squares - xp.mean(squares, axis=0)
+        values, vectors = eigenpairs(squares - xp.mean(squares, axis=1, keepdims=True), 1)
+        deficit, v = float(values[0]), vectors[0, :]
+        if deficit <= 1e-13 * n * scale**2:
+            break
+        if method == "lingoes":
+            return deficit
+        linear, fixed = float(v @ distances @ v), float(v @ distances**2 @ v)
+        constant = linear + (linear**2 + fixed) ** 0.5
+    return constant

@@ -1,0 +1,172 @@
+"""Lloyd's alternation: assign each row to its nearest centre, then move the centres."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from scipy import sparse
+
+from ca_learn._core.backend import (
+    Array,
+    copy,
+    dense,
+    double,
+    eye,
+    group_sums,
+    like,
+    namespace,
+    rows_of,
+    squared_norms,
+)
+from ca_learn._core.blocks import add, map_rows, reduce_rows
+from ca_learn._core.distances import Anchors, unit_rows
+from ca_learn._core.iteration import Step, Steps
+
+
+class Clusters(NamedTuple):
+    """The result of one assignment."""
+
+    pulls: Array  # (k, d) the weighted sum of (row - centre) over each cluster
+    weights: Array  # (k,)
+    inertia: float
+
+
+class Points(NamedTuple):
+    X: Array
+    weights: Array = None
+    spherical: bool = False  # rows count by their direction alone
+
+    def reduce(self, statistic: Callable[..., Any], merge: Any, k: int) -> Any:
+        def of_block(block: Array, w: Array) -> Any:
+            return statistic(unit_rows(block) if self.spherical else block, w)
+
+        return reduce_rows(of_block, merge, self.X, self.weights, width=k, min_rows=256)
+
+    def map(self, function: Callable[[Array], Array], k: int) -> Array:
+        def of_block(block: Array) -> Array:
+            return function(unit_rows(block) if self.spherical else block)
+
+        return map_rows(of_block, self.X, width=k, min_rows=256)
+
+
+def centre_gaps(centres: Array) -> Array:
+    """Squared distances between the centres, huge on the diagonal."""
+    centres = double(centres)
+    gaps = Anchors(centres).squared_distances(centres)
+    return gaps + 1e300 * eye(centres.shape[0], centres)
+
+
+def anchors_for(centres: Array, X: Array) -> Anchors:
+    """Precise enough to tell the two closest centres apart."""
+    resolution = 1e-4 * float(namespace(centres).min(centre_gaps(centres)))
+    return Anchors(like(centres, X), resolution)
+
+
+def nearest(anchors: Anchors, block: Array) -> Array:
+    return namespace(block).argmin(anchors.scores(block), axis=1)
+
+
+def _own_distances(anchors: Anchors, block: Array) -> tuple[Array, Array]:
+    """Each row's nearest centre, and its squared distance by plain differences."""
+    if sparse.issparse(block):
+        distances = anchors.squared_distances(double(block))
+        return distances.argmin(axis=1), double(distances.min(axis=1))
+    labels = nearest(anchors, block)
+    gaps = rows_of(anchors.points, labels)
+    gaps -= like(block, gaps)
+    return labels, double(squared_norms(gaps))
+
+
+def distance_to_nearest(points: Points, centres: Array) -> Array:
+    anchors = anchors_for(centres, points.X)
+    return points.map(lambda block: _own_distances(anchors, block)[1], centres.shape[0])
+
+
+def label_rows(points: Points, centres: Array) -> Array:
+    anchors = anchors_for(centres, points.X)
+    return points.map(lambda block: nearest(anchors, block), centres.shape[0])
+
+
+def assign(
+    points: Points, centres: Array, keep_labels: bool = False
+) -> tuple[Clusters, list[Array]]:
+    """One pass of matrix products. The labels, if kept, come a block at a time."""
+    xp, k = namespace(centres), centres.shape[0]
+    anchors = anchors_for(centres, points.X)
+    used = double(anchors.points)
+
+    def of_block(block: Array, w: Array) -> tuple[Any, ...]:
+        if sparse.issparse(block):
+            labels, distances = _own_distances(anchors, block)
+            sums, weights = group_sums(double(block), labels, k, w)
+            pulls = sums - weights[:, None] * used
+        else:
+            labels = nearest(anchors, block)
+            gaps = rows_of(anchors.points, labels)
+            gaps -= like(block, gaps)
+            sums, weights = group_sums(gaps, labels, k, w)
+            pulls, distances = -double(sums), double(squared_norms(gaps))
+        inertia = float(xp.sum(distances) if w is None else distances @ w)
+        return pulls, weights, inertia, [labels] if keep_labels else []
+
+    pulls, weights, inertia, labels = points.reduce(of_block, add, k)
+    return Clusters(pulls + weights[:, None] * (used - centres), weights, inertia), labels
+
+
+def move_centres(centres: Array, found: Clusters, spherical: bool) -> Array:
+    xp = namespace(centres)
+    means = centres + found.pulls / xp.where(found.weights > 0, found.weights, 1.0)[:, None]
+    if not spherical:
+        return means
+    return xp.where(squared_norms(means)[:, None] > 0, unit_rows(means), centres)
+
+
+def _refill(points: Points, centres: Array, empty: Array) -> Array:
+    """Move each empty cluster's centre to the row that is then farthest from any."""
+    xp, centres = namespace(centres), copy(centres)
+
+    def farthest(block: Array, w: Array) -> tuple[float, Array]:
+        distances = _own_distances(anchors, block)[1]
+        if w is not None:
+            distances = xp.where(w > 0, distances, 0.0)
+        if points.spherical:
+            distances = xp.where(squared_norms(block) > 0, distances, 0.0)
+        i = int(xp.argmax(distances))
+        return float(distances[i]), double(dense(block[i : i + 1, :]))[0, :]
+
+    for j in map(int, xp.nonzero(empty)[0]):
+        anchors = anchors_for(centres, points.X)
+        distance, row = points.reduce(
+            farthest, lambda a, b: a if a[0] >= b[0] else b, empty.shape[0]
+        )
+        if distance <= 1e-13 * anchors.radius2 * sparse.issparse(points.X) + 1e-28 * float(
+            row @ row
+        ):
+            break  # fewer distinct rows than clusters
+        centres[j, :] = row
+    return centres
+
+
+def lloyd(
+    points: Points,
+    centres: Array,
+    tol: float,
+    assign_to: Callable[[Array], Clusters] | None = None,
+) -> Steps:
+    """The state is the centres, in float64, and the loss their inertia after the move.
+
+    It has converged when the move lowers the inertia by less than `tol` of itself.
+    """
+    xp, centres = namespace(centres), double(centres)
+    while True:
+        found = assign_to(centres) if assign_to else assign(points, centres)[0]
+        moved = move_centres(centres, found, points.spherical)
+        shifts = moved - centres
+        gain = float(2 * xp.sum(shifts * found.pulls) - found.weights @ squared_norms(shifts))
+        loss, centres = max(found.inertia - gain, 0.0), moved
+        # Below this, a move is the rounding of the sums or of the centres themselves.
+        noise = 1e-13 * loss + 1e-30 * float(found.weights @ squared_norms(centres))
+        converged = gain <= tol * loss + noise
+        if xp.any(found.weights <= 0):
+            centres = _refill(points, moved, found.weights <= 0)
+            converged = converged and bool(xp.all(centres == moved))
+        yield Step(centres, loss, converged)

@@ -1,0 +1,112 @@
+"""The lowest solutions of L v = mu M v on a graph, and their extension to new nodes.
+
+M is the diagonal of degrees (the normalised problem) or the identity.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+from scipy.sparse.linalg import splu
+
+from ca_learn._core.backend import Array, dense
+from ca_learn._core.conventions import fix_signs
+from ca_learn._core.eigen import Operator, eigenpairs, krylov_eigenpairs, operator_eigenpairs
+from ca_learn._core.graphs import row_sums
+
+
+class Modes(NamedTuple):
+    eigenvalues: np.ndarray  # (k,) ascending
+    vectors: np.ndarray  # (n, k), with V'MV = I
+
+
+def components(S: Array) -> np.ndarray:
+    """Each node's connected component; the largest is 0."""
+    if not sparse.issparse(S) and np.count_nonzero(S[0]) >= len(S) - 1 + (S[0, 0] != 0):
+        return np.zeros(len(S), np.intp)
+    labels = csgraph.connected_components(sparse.csr_array(S > 0), directed=False)[1]
+    return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
+
+
+def lowest_modes(S: Array, k: int, normalised: bool, parts: np.ndarray) -> Modes:
+    """`parts` labels at most k unions of components: their indicators have mu = 0."""
+    n, degrees, c = S.shape[0], row_sums(S), parts.max() + 1
+    mass = np.where(degrees > 0, degrees, degrees.mean() or 1.0) if normalised else np.ones(n)
+    root = np.sqrt(mass)
+    null = np.zeros((c, n))
+    null[parts, np.arange(n)] = root / np.sqrt(np.bincount(parts, mass))[parts]
+    if k <= c:
+        return Modes(np.zeros(c), (null / root).T)
+    bound = 2 * np.max(degrees / mass)  # Gershgorin's, on the eigenvalues
+    scale = sparse.diags_array(1 / root / np.sqrt(bound))
+    L = scale @ (sparse.diags_array(degrees) - S) @ scale  # its spectrum lies in [0, 1]
+    rows = _lowest(L, null, k - c)
+    values = np.maximum(np.sum(rows * (L @ rows.T).T, axis=1), 0) * bound
+    order = np.argsort(values, kind="stable")
+    vectors = np.vstack([null / root, fix_signs(rows[order] / root, 0.0)])
+    return Modes(np.concatenate([np.zeros(c), values[order]]), vectors.T)
+
+
+def _lowest(L: Array, null: np.ndarray, k: int) -> np.ndarray:
+    n = L.shape[0]
+    if not sparse.issparse(L) or n <= max(300, 8 * k):
+        return eigenpairs(np.eye(n) - dense(L) - 2 * null.T @ null, k)[1]
+    L = sparse.csr_array(L)
+
+    def deflated(function: Operator) -> Operator:
+        def apply(rows: np.ndarray) -> np.ndarray:
+            image = function(np.ascontiguousarray((rows - rows @ null.T @ null).T)).T
+            return image - image @ null.T @ null
+
+        return apply
+
+    # A graph with narrow separators has tiny spectral gaps, which stall products, and for
+    # the same reason a sparse factorisation.
+    if _bandwidth(L) ** 3 < 3000 * L.nnz:
+        shifted = sparse.csc_array(L + 1e-8 * sparse.eye_array(n))
+        factor = splu(shifted, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+        return operator_eigenpairs(deflated(factor.solve), n, k, null)[1]
+    found = krylov_eigenpairs(deflated(_low_pass(L)), n, k, null, budget=20 * n)
+    if found and found[0][-1] > 1.001:
+        return found[1]
+    return operator_eigenpairs(deflated(lambda V: 2 * V - L @ V), n, k, null)[1]
+
+
+def _bandwidth(L: Array) -> float:
+    position = np.argsort(csgraph.reverse_cuthill_mckee(L, symmetric_mode=True))
+    rows, columns = L.tocoo().coords
+    return float(np.abs(position[rows] - position[columns]).max())
+
+
+def _low_pass(L: Array, cut: float = 0.25, degree: int = 8) -> Operator:
+    """A Chebyshev polynomial of L: within 1 above `cut`, and growing fast below it."""
+    doubled = ((1 + cut) * sparse.eye_array(L.shape[0], format="csr") - 2 * L) * (2 / (1 - cut))
+
+    def apply(V: np.ndarray) -> np.ndarray:
+        previous, current = V, doubled @ V / 2
+        for _ in range(degree - 1):
+            previous, current = current, doubled @ current - previous
+        return current
+
+    return apply
+
+
+def extend(modes: Modes, links: Array, same: np.ndarray, normalised: bool) -> np.ndarray:
+    """Solve a new node's own row of the eigenproblem; a known node keeps its values."""
+    degrees = row_sums(links)[:, None]
+    divisor = degrees * (1 - modes.eigenvalues) if normalised else degrees - modes.eigenvalues
+    solvable = np.abs(divisor) > 1e-9 * degrees
+    values = np.divide(links @ modes.vectors, divisor, np.zeros_like(divisor), where=solvable)
+    return np.where(same[:, None] >= 0, modes.vectors[same], values)
+
+
+def count_by_eigengap(eigenvalues: np.ndarray) -> int:
+    """The number of modes before the largest ratio of successive eigenvalues.
+
+    Differences would not do: along a curve, the eigenvalues grow as squares. The gap
+    after the constant mode is always infinite, so the answer is at least two.
+    """
+    if len(eigenvalues) < 3 or eigenvalues[-1] == 0:
+        return len(eigenvalues)
+    return int(np.argmax(eigenvalues[2:] / (eigenvalues[1:-1] + 1e-3 * eigenvalues[-1]))) + 2

@@ -1,0 +1,101 @@
+"""The model x = mean + z W + noise, with z ~ N(0, I) and independent noise."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+from ca_learn._core.backend import (
+    Array,
+    at_least,
+    dense,
+    double,
+    eye,
+    namespace,
+    on_device,
+    squared_norms,
+)
+from ca_learn._core.products import masked_grams, split_gaps, worth_compiling
+
+
+class Posterior(NamedTuple):
+    means: Array  # (n, k)
+    covariances: Array  # (k, k), or (n, k, k) if there are gaps
+    log_density: Array  # (n,) of the observed entries
+
+
+class LinearGaussian:
+    """Every result comes through k x k systems, never the d x d covariance."""
+
+    def __init__(self, mean: Array, loadings: Array, noise: Array) -> None:
+        self.mean, self.loadings, self.noise = mean, loadings, noise
+        self.xp = namespace(mean)
+        self._gain = noise**-0.5
+        self._whitened = loadings * self._gain
+        self._identity = eye(loadings.shape[0], mean)
+        self._log_noise = self.xp.log(2 * math.pi * noise)
+
+    @classmethod
+    def isotropic(
+        cls, mean: Array, variances: Array, axes: Array, noise: float
+    ) -> "LinearGaussian":
+        """PPCA's closed form, from the leading eigenpairs of the covariance."""
+        lengths = namespace(mean).sqrt(at_least(variances - noise, 0.0))
+        return cls(mean, axes * lengths[:, None], 0 * mean + noise)
+
+    @cached_property
+    def _complete(self) -> tuple[Array, Array]:
+        return _invert(self._identity + self._whitened @ self._whitened.T)
+
+    @cached_property
+    def _grams(self) -> Array:
+        return masked_grams(self._whitened)
+
+    def regression_weights(self) -> Array:
+        """B with E[z | x] = B (x - mean)."""
+        return self._complete[0] @ self._whitened * self._gain
+
+    def posterior(self, block: Array, gaps: bool, batch: int = 0) -> Posterior:
+        """`batch` is the number of rows in the whole job, of which this is a block."""
+        xp, Y = self.xp, double(dense(block)) - self.mean
+        Y *= self._gain
+        if gaps:
+            Y, seen = split_gaps(Y)
+            precisions = self._grams(seen)
+            precisions += self._identity
+            covariances, log_det = _invert(precisions, batch)
+            means = (covariances @ (Y @ self._whitened.T)[:, :, None])[:, :, 0]
+            Y -= (means @ self._whitened) * seen
+            log_det = log_det + seen @ self._log_noise
+        else:
+            covariances, log_det = self._complete
+            means = Y @ self._whitened.T @ covariances
+            Y -= means @ self._whitened
+            log_det = log_det + xp.sum(self._log_noise)
+        # As a sum of squares, the Mahalanobis distance cannot cancel.
+        distance = squared_norms(Y) + squared_norms(means)
+        return Posterior(means, covariances, -(log_det + distance) / 2)
+
+    def impute(self, block: Array, batch: int = 0) -> Array:
+        """Replace NaN by its expectation given the rest of the row."""
+        xp = self.xp
+        if not xp.any(xp.isnan(block)):
+            return block
+        expected = self.mean + self.posterior(block, True, batch).means @ self.loadings
+        return xp.where(xp.isnan(block), xp.astype(expected, block.dtype), block)
+
+    def covariance(self) -> Array:
+        return self.loadings.T @ self.loadings + eye(self.noise.shape[0], self.noise) * self.noise
+
+    def precision(self) -> Array:
+        explained = (self._whitened * self._gain).T @ self.regression_weights()
+        return eye(self.noise.shape[0], self.noise) / self.noise - explained
+
+
+def _invert(matrices: Array, batch: int = 0) -> tuple[Array, Array]:
+    """Inverses and log-determinants of positive definite matrices."""
+    xp, k = namespace(matrices), matrices.shape[-1]
+    if not on_device(matrices) and k <= 64 and worth_compiling(matrices, batch * k * k / 4):
+        from ca_learn._solvers.inverse_loops import invert_all
+
+        return invert_all(matrices)
+    return xp.linalg.inv(matrices), xp.linalg.slogdet(matrices)[1]

@@ -1,0 +1,228 @@
+"""Non-negative factorisation X ~ W'H by alternating half steps. Both factors are k rows."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ca_learn._core.backend import (
+    Array,
+    at_least,
+    double,
+    eye,
+    like,
+    namespace,
+    pad_rows,
+    precision,
+    squared_norms,
+    zeros,
+)
+from ca_learn._core.blocks import add, reduce_rows
+from ca_learn._core.conventions import signs
+from ca_learn._core.covariance import FactoredCovariance
+from ca_learn._core.eigen import orthonormal_rows
+from ca_learn._core.iteration import Step, Steps
+from ca_learn._core.products import products_with
+from ca_learn._solvers import nnls
+from ca_learn._solvers.nmf_updates import Objective, Penalty, half_step, positive
+
+
+def start(X: Array, k: int, init: str, rng: np.random.Generator, fill: bool) -> tuple[Array, Array]:
+    """Factors in the units of sqrt(X). `fill` asks for a start with no tiny entry."""
+    xp, (n, d) = namespace(X), X.shape
+    times_transpose, times = products_with(X)
+    level = math.sqrt(float(xp.sum(times(zeros((1, n), X) + 1))) / (n * d * k))
+    if init == "random":
+        W, H = (like(level * np.abs(rng.standard_normal((k, size))), X) for size in (n, d))
+        return W, H
+    # Boutsidis and Gallopoulos, 2008: the larger non-negative part of each singular pair.
+    # A sketch is enough for a start. Drawn among the features, it ignores the rows' order.
+    sketch = like(np.random.default_rng(0).uniform(-1, 1, (min(k + 8, n, d), d)), X)
+    for _ in range(2):
+        sketch = times_transpose(sketch)
+        sketch = times(orthonormal_rows(sketch) if n <= d else sketch / level)
+        sketch = sketch / level if n <= d else orthonormal_rows(sketch)
+    left = orthonormal_rows(times_transpose(sketch))
+    rounding = double(zeros(d, X)) + (10 * precision(X) * level**2 * k) ** 2 * n
+    values, H = FactoredCovariance(double(times(left)), rounding).spectrum(k)
+    H = like(H * (signs(H, precision(X)) * values**0.25)[:, None], X)
+    W = times_transpose(H) * like(values**-0.5, X)[:, None]
+
+    def sizes(sign: int) -> tuple[Array, Array]:
+        return tuple(xp.sqrt(squared_norms(at_least(sign * F, 0.0))) for F in (W, H))  # type: ignore[return-value]
+
+    flip = like(xp.where(math.prod(sizes(1)) >= math.prod(sizes(-1)), 1 + 0 * values, -1.0), X)[
+        :, None
+    ]
+    W, H = (pad_rows(at_least(flip * F, 0.0), k) for F in (W, H))
+    if init == "nndsvd" and not fill:
+        return W, H
+
+    def filled(F: Array) -> Array:
+        scatter = (
+            np.abs(rng.standard_normal(F.shape)) / 100 if init == "nndsvdar" else np.ones(1) / 4
+        )
+        return xp.where(F > 1e-5 * level, F, like(level * scatter, F))
+
+    return filled(W), filled(H)
+
+
+def unstuck(F: Array, objective: Objective) -> Array:
+    """A user's start, with its zeros lifted if the updates multiply."""
+    if F is None or not objective.multiplicative:
+        return F
+    xp = namespace(F)
+    return xp.where(F > 0, F, xp.mean(F) / 100)
+
+
+class _Momentum:
+    """Ang and Gillis, 2019: grow the extrapolation while it helps, and cut it if not."""
+
+    def __init__(self) -> None:
+        self.weight, self.ceiling = 0.5, 1.0
+
+    def helped(self) -> None:
+        self.weight, self.ceiling = (
+            min(self.ceiling, 1.05 * self.weight),
+            min(1.0, 1.01 * self.ceiling),
+        )
+
+    def hurt(self) -> None:
+        self.weight, self.ceiling = self.weight / 1.5, self.weight
+
+
+def _stopping_rule(tol: float, size: float) -> Callable[[float], bool]:
+    """Whether the error fell by under `tol` an iteration, averaged over the last ten.
+
+    An exact fit's error keeps its relative rate, so `size`, the error of no fit at all,
+    sets a scale below which it no longer counts.
+    """
+    errors: deque[float] = deque(maxlen=11)
+
+    def converged(loss: float) -> bool:
+        errors.append(math.sqrt(loss))
+        fall = (errors[0] - errors[-1]) / 10
+        return len(errors) == 11 and fall <= tol * max(errors[-1], 10 * tol * size)
+
+    return converged
+
+
+def factorise(
+    X: Array,
+    W: Array,
+    H: Array,
+    objective: Objective,
+    penalties: tuple[Penalty, Penalty],
+    tol: float,
+) -> Steps:
+    """The state is H. An extrapolation that raises the loss is dropped, so none does."""
+    for_W, for_H = half_step(X, objective, penalties[0]), half_step(X.T, objective, penalties[1])
+    xp, momentum = namespace(H), _Momentum()
+
+    def extrapolate(new: Array, old: Array) -> Array:
+        ahead = new - old
+        ahead *= momentum.weight
+        ahead += new
+        return (
+            positive(xp.maximum(ahead, new / 2))
+            if objective.multiplicative
+            else at_least(ahead, 0.0)
+        )
+
+    loss, best_H = math.inf, H
+    converged = _stopping_rule(
+        tol, math.sqrt(for_W.divergence(0 * W if objective.beta == 2 else W, H))
+    )
+    ahead_W, ahead_H, plain = W, H, True
+    while True:
+        new_H, _ = for_H.improve(ahead_H, ahead_W)
+        ahead_H = new_H if plain else extrapolate(new_H, H)
+        new_W, divergence = for_W.improve(ahead_W, ahead_H)
+        new_loss = divergence() + penalties[0].of(new_W) + penalties[1].of(ahead_H)
+        if plain := not new_loss <= loss:
+            momentum.hurt()
+            ahead_W, ahead_H = W, best_H
+        else:
+            momentum.helped()
+            ahead_W = extrapolate(new_W, W)
+            W, H, best_H, loss = new_W, new_H, ahead_H, new_loss
+        yield Step((W, best_H), loss, converged(loss))
+
+
+class Summary(NamedTuple):
+    """All that the update of H needs to know of some rows and their codes W."""
+
+    codes: Array  # W W'
+    cross: Array  # W X
+    energy: float  # |X|^2 / 2, plus the penalty on W
+    weight: float  # the number of rows, each times what is left of it
+    n_rows: int
+
+    @classmethod
+    def of_fit(cls, W: Array, H: Array) -> "Summary":
+        """Rows known only by their fit: at a fixed point, W X is W W' H."""
+        codes = double(W) @ double(W).T
+        cross = codes @ double(H)
+        return cls(codes, cross, float(namespace(H).sum(cross * H)) / 2, W.shape[1], W.shape[1])
+
+    def loss(self, H: Array) -> float:
+        return max(
+            self.energy + float(namespace(H).sum(H * (self.codes @ H / 2 - self.cross))), 0.0
+        )
+
+    def improve(self, H: Array, penalty_per_row: Penalty, n_sweeps: int) -> Array:
+        l1, l2 = (self.weight * part for part in penalty_per_row)
+        return nnls.sweep(H, self.codes + l2 * eye(H.shape[0], H), self.cross - l1, n_sweeps)
+
+
+def summarise(X: Array, H: Array, penalty: Penalty) -> Summary:
+    """Code the rows on H, block by block, and keep only their sums."""
+
+    def of_block(block: Array) -> tuple[Any, ...]:
+        W = half_step(block, Objective(2, False, False), penalty).solve(like(H, block))
+        energy = float(namespace(H).sum(double(squared_norms(block)))) / 2 + penalty.of(W)
+        return double(W) @ double(W).T, double(W @ block), energy, block.shape[0], block.shape[0]
+
+    return Summary(*reduce_rows(of_block, add, X, min_rows=2048))
+
+
+def factorise_in_passes(
+    X: Array, H: Array, penalties: tuple[Penalty, Penalty], tol: float
+) -> Steps:
+    """For rows that can only be streamed: no W is kept. The penalty on H is per row."""
+    momentum, loss, best, converged = _Momentum(), math.inf, None, None
+    ahead = H = double(H)
+    while True:
+        summary = summarise(X, ahead, penalties[0])
+        converged = converged or _stopping_rule(tol, math.sqrt(summary.energy))
+        new_H = summary.improve(ahead, penalties[1], 10)
+        new_loss = summary.loss(new_H) + summary.n_rows * penalties[1].of(new_H)
+        if new_loss <= loss:
+            momentum.helped()
+            ahead = at_least(new_H + momentum.weight * (new_H - H), 0.0)
+            H, loss, best = new_H, new_loss, summary
+        else:
+            momentum.hurt()
+            ahead = H
+        yield Step((best, H), loss, converged(loss))
+
+
+def learn_from_batch(
+    X: Array, H: Array, past: Summary | None, penalties: tuple[Penalty, Penalty]
+) -> tuple[Summary, Array]:
+    """One online step. Old rows were coded on old components, so they fade."""
+    summary = summarise(X, H, penalties[0])
+    if past is not None:
+        kept = (past.n_rows / (past.n_rows + summary.n_rows)) ** 3
+        summary = Summary(
+            *(new + kept * old for new, old in zip(summary, past, strict=True))
+        )._replace(n_rows=past.n_rows + summary.n_rows)
+    return summary, summary.improve(H, penalties[1], 3)
+
+
+def importance_order(code_energy: Array, H: Array) -> Array:
+    """Components by the size of their term in W'H."""
+    xp = namespace(H)
+    return xp.argsort(-double(code_energy) * double(squared_norms(H)), stable=True)

@@ -1,0 +1,240 @@
+"""Half an NMF iteration: with X ~ F' H and H fixed, improve or solve for F.
+
+Both factors are held as k rows. The other half is the same with X transposed.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ca_learn._core.backend import (
+    Array,
+    at_least,
+    cast,
+    double,
+    eye,
+    namespace,
+    precision,
+    reciprocal,
+    rows_of,
+    squared_norms,
+)
+from ca_learn._core.blocks import add, map_rows, reduce_rows
+from ca_learn._core.products import (
+    masked_grams,
+    product_where_stored,
+    split_gaps,
+    times_transpose,
+    worth_compiling,
+)
+from ca_learn._solvers import nnls
+
+
+class Penalty(NamedTuple):
+    l1: float = 0.0
+    l2: float = 0.0
+
+    def of(self, F: Array) -> float:
+        xp = namespace(F)
+        return float(self.l1 * xp.sum(F) + self.l2 / 2 * xp.sum(F * F)) if any(self) else 0.0
+
+
+class Objective(NamedTuple):
+    beta: float  # 2 is Frobenius, 1 Kullback-Leibler, 0 Itakura-Saito
+    multiplicative: bool
+    gaps: bool
+
+
+Improved = tuple[Array, Callable[[], float]]
+"""The new factor, and a function that gives its divergence from X."""
+
+
+def half_step(X: Array, objective: Objective, penalty: Penalty) -> "HalfStep":
+    if objective.beta != 2:
+        return BetaStep(X, objective, penalty)
+    return (MaskedStep if objective.gaps else SquaresStep)(X, objective, penalty)
+
+
+def positive(F: Array) -> Array:
+    """A zero would never move again under multiplication, and near it is slow."""
+    return at_least(F, namespace(F).max(F) * (1e-7 if precision(F) > 1e-10 else 1e-10))
+
+
+class HalfStep:
+    def __init__(self, X: Array, objective: Objective, penalty: Penalty) -> None:
+        self.X = X.tocsr() if sparse.issparse(X) else X
+        self.objective, self.penalty = objective, penalty
+
+    def improve(self, F: Array, H: Array) -> Improved:
+        raise NotImplementedError
+
+    def solve(self, H: Array) -> Array:
+        """The best F, each row of X on its own."""
+        raise NotImplementedError
+
+    def divergence(self, F: Array, H: Array) -> float:
+        """Computed from the residuals, so good to the last digit."""
+        beta, gaps = self.objective.beta, self.objective.gaps
+
+        def of_block(block: Array, W: Array) -> float:
+            return _divergence(block, W, H, beta, gaps)
+
+        return max(reduce_rows(of_block, add, self.X, F.T, min_rows=64), 0.0)
+
+    def _descend(self, F: Array, G: Array, B: Array, compiled: bool = False) -> Array:
+        """A few cheap steps for each costly product with X."""
+        G, B = self._penalised(G, B)
+        if not self.objective.multiplicative:
+            return nnls.sweep(F, G, B, 2, compiled)
+        B = at_least(B, 0.0)
+        tiny = namespace(F).finfo(F.dtype).smallest_normal
+        for _ in range(2):
+            F = F * (B / (nnls.gram_times(G, F) + tiny))
+        return positive(F)
+
+    def _penalised(self, G: Array, B: Array) -> tuple[Array, Array]:
+        if not any(self.penalty):
+            return G, B
+        return G + self.penalty.l2 * eye(B.shape[0], G), B - self.penalty.l1
+
+
+class SquaresStep(HalfStep):
+    """Least squares needs X only through H X'."""
+
+    def __init__(self, X: Array, objective: Objective, penalty: Penalty) -> None:
+        super().__init__(X, objective, penalty)
+        self._times = times_transpose(self.X)
+        self._compiled = worth_compiling(
+            X, X.nnz if sparse.issparse(X) else X.shape[0] * X.shape[1]
+        )
+        self._energy: float | None = None
+
+    def improve(self, F: Array, H: Array) -> Improved:
+        G, B = H @ H.T, self._times(H)
+        F = self._descend(F, G, B, self._compiled)
+
+        def divergence() -> float:
+            xp = namespace(F)
+            if self._energy is None:
+                self._energy = float(xp.sum(double(squared_norms(self.X)))) / 2
+            change = xp.sum(F * (G @ F / 2 - B), dtype=xp.float64)
+            if (loss := self._energy + float(change)) > 1e4 * precision(F) * self._energy:
+                return loss
+            return self.divergence(F, H)  # the fit is so close that the sum cancelled
+
+        return F, divergence
+
+    def solve(self, H: Array) -> Array:
+        G = double(H) @ double(H).T
+        return nnls.solve(*self._penalised(G, self._times(H)), self._compiled)
+
+
+class MaskedStep(HalfStep):
+    """With gaps, each row of X has its own normal equations."""
+
+    def _map(self, function: Callable[..., Array], H: Array, F: Array = None) -> Array:
+        grams = masked_grams(H)
+
+        def of_block(block: Array, W: Array) -> Array:
+            values, seen = split_gaps(block)
+            return function(W, grams(seen), H @ values.T).T
+
+        return map_rows(
+            of_block, self.X, None if F is None else F.T, width=H.shape[0] ** 2 // 4, min_rows=64
+        ).T
+
+    def improve(self, F: Array, H: Array) -> Improved:
+        F = self._map(lambda W, G, B: self._descend(W.T, G, B), H, F)
+        return F, lambda: self.divergence(F, H)
+
+    def solve(self, H: Array) -> Array:
+        return self._map(lambda _, G, B: nnls.solve(*self._penalised(G, B)), H)
+
+
+class BetaStep(HalfStep):
+    """Multiplicative updates for any beta-divergence (Fevotte and Idier, 2011)."""
+
+    def _multiplier(self, block: Array, W: Array, H: Array) -> Array:
+        xp, beta = namespace(W), self.objective.beta
+        if sparse.issparse(block):
+            fitted = _guarded(product_where_stored(block, W, H.T), block.data)
+            ratios = sparse.csr_array(
+                (block.data / fitted, block.indices, block.indptr), block.shape
+            )
+            push, pull = times_transpose(ratios)(H).T, H.sum(axis=1)
+        else:
+            values, seen = split_gaps(block) if self.objective.gaps else (block, None)
+            fitted = _guarded(W @ H, values)
+            if beta == 1:
+                push = (values / fitted) @ H.T
+                pull = xp.sum(H, axis=1) if seen is None else seen @ H.T
+            else:
+                power = 1 / fitted if beta == 0 else fitted ** (beta - 1)
+                push = (values / fitted * power) @ H.T
+                pull = (power if seen is None else power * seen) @ H.T
+        ratio = push * reciprocal(pull + self.penalty.l1 + self.penalty.l2 * W)
+        exponent = 1 / (2 - beta) if beta < 1 else 1 / (beta - 1) if beta > 2 else 1
+        return ratio if exponent == 1 else ratio**exponent  # which makes descent certain
+
+    def improve(self, F: Array, H: Array) -> Improved:
+        F = positive(
+            map_rows(lambda block, W: W * self._multiplier(block, W, H), self.X, F.T, min_rows=64).T
+        )
+        return F, lambda: self.divergence(F, H)
+
+    def solve(self, H: Array) -> Array:
+        xp = namespace(H)
+
+        def of_block(block: Array) -> Array:
+            values = split_gaps(block)[0] if self.objective.gaps else block
+            W = values @ (0 * H.T + reciprocal(xp.sum(H)))  # flat, at the row's own level
+            moving = xp.max(W, axis=1, keepdims=True) > 0
+            for _ in range(1000):
+                (rows,) = xp.nonzero(moving[:, 0])
+                if rows.shape[0] == 0:
+                    break
+                part, W_part = rows_of(block, rows), rows_of(W, rows)
+                for _ in range(10):
+                    before, W_part = W_part, W_part * self._multiplier(part, W_part, H)
+                position = at_least(xp.cumulative_sum(cast(moving[:, 0], xp.int64)) - 1, 0)
+                change = xp.abs(W_part - before) @ sizes > 1e-4 * (W_part @ sizes)
+                W = xp.where(moving, rows_of(W_part, position), W)
+                moving = moving & rows_of(change, position)[:, None]
+            return W
+
+        sizes = xp.sum(H, axis=1)
+        return map_rows(of_block, self.X, min_rows=64).T
+
+
+def _guarded(fitted: Array, values: Array) -> Array:
+    """Keep values / fitted finite, whatever the units."""
+    return fitted + (
+        1e-14 * values + 1e-30 if precision(fitted) > 1e-10 else 1e-30 * values + 1e-150
+    )
+
+
+def _divergence(block: Array, W: Array, H: Array, beta: float, gaps: bool) -> float:
+    xp = namespace(W)
+    if sparse.issparse(block):
+        values, W, H = double(block.data), double(W), double(H)
+        fitted = product_where_stored(double(block), W, H.T)
+        if beta == 2:
+            return float(values @ (values - 2 * fitted) + np.vdot(W.T @ W, H @ H.T)) / 2
+        unstored = float(W.sum(axis=0) @ H.sum(axis=1) - fitted.sum())
+    else:
+        values, fitted, unstored = block, W @ H, 0.0
+        if gaps:
+            values = xp.where(block == block, block, fitted)
+    if beta == 2:
+        fitted -= values
+        return float(xp.sum(double(squared_norms(fitted)))) / 2
+    fitted = _guarded(fitted, values)
+    if beta in (0, 1):
+        ratio = xp.where(values > 0, values / fitted, 1.0)
+        terms = values * xp.log(ratio) - values + fitted if beta else ratio - xp.log(ratio) - 1
+    else:
+        terms = values**beta + fitted ** (beta - 1) * ((beta - 1) * fitted - beta * values)
+        terms = terms / (beta * (beta - 1))
+    return unstored + float(xp.sum(terms, dtype=xp.float64))

@@ -1,0 +1,196 @@
+"""The linear SVM at any size: coordinate descent finds the rows near the margin, and the
+interior point method solves exactly for those."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ca_learn._core.backend import (
+    Array,
+    dense,
+    namespace,
+    on_device,
+    squared_norms,
+    stack,
+    to_numpy,
+)
+from ca_learn._core.iteration import Step, Steps, run
+from ca_learn._core.memory import fits_in_memory
+from ca_learn._core.products import worth_compiling
+from ca_learn._core.threads import parallel_map
+from ca_learn._solvers import svm_interior
+from ca_learn._solvers.svm_interior import Problem, Solution, interior_point
+
+# The last digits cost the interior point method a step or two, and settle the support.
+_EXACT = 1e-9
+_EPOCHS = 4  # of coordinate descent between two looks at the duality gap
+
+
+def best_intercept(problem: Problem, decisions: Array, b: float) -> float:
+    """The b that minimises the hinge loss; the middle, if a whole interval does."""
+    if not problem.intercept or problem.squared:
+        return b
+    kinks, costs = to_numpy(problem.signs - decisions), to_numpy(problem.costs)
+    order = np.argsort(kinks)
+    slopes = np.cumsum(costs[order]) - costs[to_numpy(problem.signs) > 0].sum()
+    ends = np.searchsorted(slopes, np.array([-1e-12, 1e-12]) * costs.sum())
+    return float(kinks[order[np.minimum(ends, len(order) - 1)]].mean())
+
+
+def _entries(rows: Array) -> int:
+    return rows.nnz if sparse.issparse(rows) else rows.shape[0] * rows.shape[1]
+
+
+def is_large(rows: Array) -> bool:
+    return worth_compiling(rows, _entries(rows)) or (
+        not on_device(rows) and svm_interior.cost(*rows.shape) > 2e10
+    )
+
+
+def solve(problem: Problem, tol: float, start: Solution | None = None) -> Steps:
+    """The state is a `Solution`. With `start`, its margins pick the first working set."""
+    if on_device(problem.rows) or (start is None and not is_large(problem.rows)):
+        for step in interior_point(problem, min(tol, _EXACT)):
+            found = step.state
+            if step.converged:
+                found = found._replace(
+                    b=best_intercept(problem, problem.decisions(found.w), found.b)
+                )
+            yield step._replace(state=found)
+    elif start is not None and not is_large(problem.rows):
+        yield from _working_sets(
+            problem, problem.decisions(start.w) + start.b, problem.rows.shape[1], tol
+        )
+    else:
+        yield from _descend(problem, tol, start)
+
+
+def _judge(problem: Problem, w: Array, b: float, alpha: Array, tol: float) -> tuple[Step, Array]:
+    decisions = problem.decisions(w)
+    b = best_intercept(problem, decisions, b)
+    loss = problem.primal(w, decisions + b)
+    gap = max((loss - problem.dual(alpha)) / loss, 0.0)
+    return Step(Solution(w, b, alpha.copy(), gap), loss, gap <= tol), decisions + b
+
+
+def _descend(problem: Problem, tol: float, start: Solution | None) -> Steps:
+    """Dual coordinate descent (Hsieh et al., 2008), until it has cost what the rest would.
+
+    The intercept is the multiplier of sum(signs * duals) = 0, in an augmented Lagrangian.
+    """
+    from ca_learn._solvers.svm_loops import descend
+
+    rows, signs, costs = problem[:3]
+    n, d = rows.shape
+    rest = np.zeros(d) if problem.rest is None else problem.rest
+    along = np.zeros(n) if problem.rest is None else rows @ rest
+    norms = squared_norms(rows) - 2 * along + rest @ rest
+    penalty = 0.1 * norms.mean() * problem.intercept
+    storage = (
+        (rows.data, rows.indices, rows.indptr)
+        if sparse.issparse(rows)
+        else (rows.ravel(), np.empty(0, np.int32), np.empty(0, np.int32))
+    )
+    alpha, b = (
+        (start.alpha.copy(), start.b) if start and len(start.alpha) == n else (np.zeros(n), 0.0)
+    )
+    active, rng, spent = np.arange(n), np.random.default_rng(0), 0.0
+    u = (alpha * costs * signs) @ rows  # w before centring
+    while True:
+        b = descend(
+            *storage,
+            signs,
+            costs,
+            problem.squared,
+            norms,
+            along,
+            rest,
+            penalty,
+            rng.permutation(active),
+            _EPOCHS * n,
+            alpha,
+            u,
+            b,
+        )
+        step, decisions = _judge(problem, u - (alpha * costs) @ signs * rest, b, alpha, tol)
+        yield step
+        margins = signs * decisions
+        free = (alpha > 0) & ((alpha < 1) | problem.squared)
+        size = _working_size(problem, margins, min(np.count_nonzero(free), d))
+        # A visit to an entry takes the time of some tens of flops in a matrix product.
+        spent += (_EPOCHS + 2) * _entries(rows) * (150 if sparse.issparse(rows) else 50)
+        if spent > svm_interior.cost(size, d) / 2 and fits_in_memory(6 * size * min(size, d)):
+            yield from _working_sets(problem, decisions, min(np.count_nonzero(free), d), tol)
+        slack = 0.1
+        active = np.flatnonzero(
+            free | np.where(alpha > 0, margins > 1 - slack, margins < 1 + slack)
+        )
+
+
+def _working_size(problem: Problem, margins: np.ndarray, n_free: int) -> int:
+    """Room for the rows on the margin, and for those that may yet cross it."""
+    inside = np.count_nonzero(margins < 1)
+    return min(len(margins), 3 * n_free + 100 + (inside if problem.squared else inside // 8))
+
+
+def _working_sets(problem: Problem, decisions: np.ndarray, n_free: int, tol: float) -> Steps:
+    """Solve exactly with the rows far from the margin lumped into their means.
+
+    A lump's hinge equals the sum of its rows' while they all stay on their side, and any
+    that crosses joins the working set, so the last solution is the whole problem's.
+    """
+    rows, signs, costs = problem[:3]
+    chosen = np.zeros(len(signs), bool)
+    size = _working_size(problem, signs * decisions, n_free)
+    excess = signs * decisions - 1
+    inside = excess < 0
+    urgency = np.maximum(excess, 0) if problem.squared else np.abs(excess)
+    while True:
+        chosen[np.argsort(np.where(chosen, np.inf, urgency))[:size]] = True
+        groups = np.where(chosen, -1, 2 * inside + (signs > 0))
+        lumps = np.array([costs * (groups == g) for g in np.unique(groups[~chosen])]).reshape(
+            -1, len(signs)
+        )
+        totals = lumps.sum(axis=1)
+        lumps /= totals[:, None]
+        reduced = problem._replace(
+            rows=stack([rows[chosen], dense(lumps @ rows)]),
+            signs=np.concatenate([signs[chosen], np.sign(lumps @ signs)]),
+            costs=np.concatenate([costs[chosen], totals]),
+        )
+        found = run(interior_point(reduced, min(tol, _EXACT)), 200).state
+        alpha = found.alpha[np.count_nonzero(chosen) :] @ (lumps > 0)
+        alpha[chosen] = found.alpha[: np.count_nonzero(chosen)]
+        step, decisions = _judge(problem, found.w, found.b, alpha, tol)
+        excess = signs * decisions - 1
+        urgency = np.where(inside, -excess, excess) - 1e9 * (inside & problem.squared)
+        crossed = np.count_nonzero((urgency < -1e-9) & ~chosen)
+        yield step._replace(converged=step.converged or crossed == 0)
+        size = min(2 * crossed + 50, np.count_nonzero(chosen))
+
+
+def in_step(solvers: list[Steps], threaded: bool) -> Steps:
+    """Advance the binary problems together; the state lists their solutions."""
+    steps: list[Any] = [None] * len(solvers)
+
+    def advance(i: int) -> None:
+        steps[i] = next(solvers[i])
+
+    each: Callable[..., Any] = parallel_map if threaded else lambda f, items: list(map(f, items))
+    while True:
+        each(advance, [i for i, step in enumerate(steps) if step is None or not step.converged])
+        converged = all(step.converged for step in steps)
+        yield Step([step.state for step in steps], sum(step.loss for step in steps), converged)
+
+
+def votes(decisions: Array, pairs: Array) -> Array:
+    """One-against-one: wins per class, with confidences under 1/3 to break ties.
+
+    Each row of `pairs` has -1 and +1 at the two classes of a problem.
+    """
+    xp = namespace(decisions)
+    wins = (xp.where(decisions > 0, 1 + 0 * decisions, -1.0) @ pairs + pairs.shape[1] - 1) / 2
+    confidence = decisions @ pairs
+    return wins + confidence / (3 * (xp.abs(confidence) + 1))

@@ -1,0 +1,151 @@
+"""The linear SVM by a predictor-corrector interior point method (Mehrotra, 1992).
+
+Row i has the dual variable costs[i] * alpha[i]. Averaging by cost wherever a mean is taken
+makes a row of cost 2 behave as two rows of cost 1, at every iteration.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ca_learn._core.backend import (
+    Array,
+    at_least,
+    cast,
+    dense,
+    eye,
+    namespace,
+    positive_solver,
+    stack,
+    zeros,
+)
+from ca_learn._core.blocks import add, reduce_rows
+from ca_learn._core.iteration import Step, Steps
+
+
+class Problem(NamedTuple):
+    """min |w|^2 / 2 + sum of costs * loss(signs * (rows @ w + b))."""
+
+    rows: Array
+    signs: Array
+    costs: Array
+    squared: bool
+    intercept: bool
+    rest: Array = None  # sparse rows stand for rows - rest
+
+    def decisions(self, w: Array) -> Array:
+        return self.rows @ w if self.rest is None else self.rows @ w - self.rest @ w
+
+    def combine(self, coefficients: Array) -> Array:
+        total = coefficients @ self.rows
+        return total if self.rest is None else total - coefficients.sum() * self.rest
+
+    def primal(self, w: Array, decisions: Array) -> float:
+        hinge = at_least(1 - self.signs * decisions, 0.0)
+        return float(w @ w / 2 + self.costs @ (hinge * hinge if self.squared else hinge))
+
+    def dual(self, alpha: Array) -> float:
+        """A lower bound on the optimum; the heavier class is scaled to balance the other."""
+        xp, a = namespace(alpha), self.costs * alpha
+        if self.intercept:
+            total, excess = float(xp.sum(a)), float(a @ self.signs)
+            heavier = cast(self.signs * excess > 0, a.dtype)
+            a = a * (1 - heavier * (2 * abs(excess) / (total + abs(excess) + 1e-300)))
+        w = self.combine(a * self.signs)
+        curvature = a @ (a / self.costs) / 4 if self.squared else 0.0
+        return float(xp.sum(a) - w @ w / 2 - curvature)
+
+
+class Solution(NamedTuple):
+    w: Array
+    b: float
+    alpha: Array  # zero off the support
+    gap: float  # (primal - dual) / primal
+
+
+def cost(n: int, d: int) -> float:
+    """Flops of a typical solve."""
+    size = min(n, d)
+    return 20 * n * (size**2 + 100 * size + 3000) + 2 * n * d * size * (d > n)
+
+
+def _coordinates(problem: Problem) -> tuple[Array, Callable[[Array], Array]]:
+    """Dense rows with at most n columns and the same inner products, and the way back."""
+    rows, xp = problem.rows, namespace(problem.signs)
+    n, d = rows.shape
+    if d <= n:
+        return dense(rows) if problem.rest is None else dense(rows) - problem.rest, lambda w: w
+    if not sparse.issparse(rows):
+        basis, triangle = xp.linalg.qr(rows.T)
+        return triangle.T, lambda w: basis @ w
+    # With an intercept, `rest` only moves b, but that is cheaper to keep than to undo.
+    gram, along = dense(rows @ rows.T), rows @ problem.rest
+    values, vectors = np.linalg.eigh(gram - along - along[:, None] + problem.rest @ problem.rest)
+    kept = values > 1e-14 * values[-1]
+    vectors, roots = vectors[:, kept], np.sqrt(values[kept])
+    return vectors * roots, lambda w: problem.combine(vectors @ (w / roots))
+
+
+def interior_point(problem: Problem, tol: float) -> Steps:
+    """The state is a `Solution`, and the loss its primal objective."""
+    rows, back = _coordinates(problem)
+    small = problem._replace(rows=rows, rest=None)
+    xp, (n, d), costs = namespace(rows), rows.shape, problem.costs
+    A = stack([rows, zeros((n, 1), rows) + float(problem.intercept)], axis=1)
+    A *= problem.signs[:, None]
+    ridge = stack([zeros(d, A) + 1, zeros(1, A) + float(not problem.intercept)])
+    identity, total_cost = eye(d + 1, A), float(xp.sum(costs))
+    # Rows: alpha and, for the hinge, 1 - alpha; their multipliers: surplus and shortfall.
+    pairs = 1 if problem.squared else 2
+    duals, slacks, w = zeros((pairs, n), A) + 0.5, zeros((pairs, n), A) + 2, zeros(d + 1, A)
+    side = (1 - 2 * xp.cumulative_sum(zeros(pairs, A) + 1) + 2)[:, None]
+
+    def complementarity(duals: Array, slacks: Array) -> float:
+        return float(xp.sum((duals * slacks) @ costs))
+
+    def direction(wanted: Array) -> tuple[Array, Array, Array, float]:
+        """Newton's step toward duals * slacks = wanted, and how far it may go."""
+        push = wanted / duals - slacks
+        right = (xp.sum(side * push, axis=0) - infeasibility) / stiffness
+        dw = solve(((duals[0, :] + right) * costs) @ A - ridge * w)
+        d_duals = side * (right - (A @ dw) / stiffness)
+        d_slacks = push - ratios * d_duals
+        fastest = -float(xp.min(xp.minimum(d_duals / duals, d_slacks / slacks)))
+        return dw, d_duals, d_slacks, 1 / max(fastest, 1e-300)
+
+    def weighted_gram(block: Array, weights: Array) -> Array:
+        block = block * weights[:, None]
+        return block.T @ block
+
+    best, best_loss, margins = Solution(w[:d], 0.0, duals[0, :], 1.0), total_cost, A @ w
+    while True:
+        ratios = slacks / duals
+        stiffness = xp.sum(ratios, axis=0) + 0.5 * problem.squared
+        infeasibility = (
+            margins - 1 - xp.sum(side * slacks, axis=0) + 0.5 * problem.squared * duals[0, :]
+        )
+        normal = reduce_rows(weighted_gram, add, A, xp.sqrt(costs / stiffness), min_rows=2 * d)
+        solve = positive_solver(normal + identity * (ridge + 1e-15 * xp.linalg.diagonal(normal)))
+        mu = complementarity(duals, slacks)
+        _, d_duals, d_slacks, reach = direction(0 * duals)
+        reach = min(reach, 1.0)
+        centring = (complementarity(duals + reach * d_duals, slacks + reach * d_slacks) / mu) ** 3
+        dw, d_duals, d_slacks, reach = direction(
+            centring * mu / (pairs * total_cost) - d_duals * d_slacks
+        )
+        length = min(1.0, 0.995 * reach)
+        w, duals, slacks = w + length * dw, duals + length * d_duals, slacks + length * d_slacks
+
+        margins, alpha = A @ w, duals[0, :]
+        loss = small.primal(w[:d], margins * problem.signs)
+        gap = (loss - small.dual(alpha)) / loss
+        if gap < best.gap or (best.gap == 1 and loss < best_loss):
+            support = cast(alpha / xp.max(alpha) > slacks[0, :], alpha.dtype)
+            best, best_loss = (
+                Solution(w[:d], float(w[d]), alpha * support, min(max(gap, 0.0), 1.0)),
+                loss,
+            )
+        exhausted = mu < 1e-15 * loss  # rounding allows no more
+        yield Step(best._replace(w=back(best.w)), best_loss, best.gap <= tol or exhausted)

@@ -1,0 +1,280 @@
+"""k-means clustering."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClusterMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from ca_learn._base.estimator import fitting
+from ca_learn._base.linear import Transformer
+from ca_learn._base.parameters import ARRAY, FUNCTION, RandomState, generator, integer, one_of
+from ca_learn._base.validation import check_weights, finite_matrix, require_shape
+from ca_learn._core.backend import (
+    Array,
+    cast,
+    count,
+    dense,
+    double,
+    is_dask,
+    like,
+    namespace,
+    stack,
+)
+from ca_learn._core.distances import unit_rows
+from ca_learn._core.iteration import Steps
+from ca_learn._solvers import kmeans, seeding
+from ca_learn._solvers.elkan import k_means
+from ca_learn._solvers.kmeans import Points
+
+
+class KMeans(ClusterMixin, Transformer):
+    r"""k-means: minimise :math:`\sum_i w_i \|x_i - c_{label(i)}\|^2` over centres and labels.
+
+    The default start seeds too many clusters by k-means++ and merges them back, which finds
+    well-separated clusters reliably. It depends on neither the order of the rows nor on
+    whether they are repeated or weighted.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    init : {"k-means++", "random"}, array-like or callable, default="k-means++"
+        Or the first centres, or ``init(X, n_clusters, random_state)`` that returns them.
+    n_init : int or "auto", default="auto"
+        The number of starts, of which the best is kept. "auto" is 10 for "random" or a
+        callable, else 1.
+    algorithm : {"auto", "lloyd", "elkan"}, default="auto"
+        Matrix products, or bounds that skip most distances; the steps are the same. Bounds
+        need a dense array in memory, and "auto" takes them if it is large.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" is spherical k-means, whose distance is 1 - cos.
+    tol : float, default=1e-6
+        Stop when moving the centres lowers the inertia by less than this share.
+    max_iter : int, default=1000
+    random_state : int, RandomState or Generator, default=None
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    cluster_centers_ : array of shape (n_clusters, n_features)
+    labels_ : array of shape (n_samples,)
+        Always ``predict(X)``; lazy if X was a Dask array.
+    cluster_sizes_ : array of shape (n_clusters,)
+        The weight of each cluster.
+    inertia_ : float
+    n_iter_ : int
+    loss_curve_ : list of float
+        The inertia after each iteration.
+
+    Examples
+    --------
+    >>> from ca_learn import KMeans
+    >>> kmeans = KMeans(2, random_state=0).fit([[0.0], [1.0], [10.0], [11.0]])
+    >>> sorted(kmeans.cluster_centers_[:, 0].tolist())
+    [0.5, 10.5]
+    """
+
+    _takes = ("sparse", "dask", "device")
+    _rules = {
+        "init": one_of("k-means++", "random") | ARRAY | FUNCTION,
+        "n_init": integer(1) | one_of("auto"),
+        "algorithm": one_of("auto", "lloyd", "elkan"),
+        "metric": one_of("euclidean", "cosine"),
+    }
+    cluster_centers_: Array
+    cluster_sizes_: Array
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: Any = "auto",
+        algorithm: str = "auto",
+        metric: str = "euclidean",
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        random_state: RandomState = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.algorithm = algorithm
+        self.metric = metric
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _points(self, X: Array, sample_weight: Array = None) -> Points:
+        return Points(X, check_weights(sample_weight, X), self.metric == "cosine")
+
+    def _in_metric(self, inertia: float) -> float:
+        """Between unit vectors, 1 - cos is half the squared distance."""
+        return inertia / 2 if self.metric == "cosine" else inertia
+
+    def _start(self, points: Points, rng: np.random.Generator) -> Array:
+        (n, d), k, init = points.X.shape, self.n_clusters, self.init
+        if n < k:
+            raise ValueError(f"n_samples={n} should be >= n_clusters={k}. Ask for fewer clusters.")
+        if isinstance(init, str):
+            return (seeding.random_start if init == "random" else seeding.careful_start)(
+                points, k, rng
+            )
+        if callable(init):
+            init = init(points.X, k, random_state=np.random.RandomState(rng.integers(2**31)))
+        centres = double(
+            like(dense(require_shape(finite_matrix(init, "init"), (k, d), "init")), points.X)
+        )
+        return unit_rows(centres) if points.spherical else centres
+
+    @fitting
+    def fit(self, X: Array, y: Any = None, sample_weight: Array = None) -> Self:
+        """Find the clusters.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        self
+        """
+        X = self._check_fit_input(X)
+        points, rng, n_init = (
+            self._points(X, sample_weight),
+            generator(self.random_state),
+            self.n_init,
+        )
+        if ARRAY.accepts(self.init):
+            n_init = 1
+        elif n_init == "auto":
+            n_init = 1 if self.init == "k-means++" else 10
+
+        def from_a_start() -> Steps:
+            for step in k_means(points, self._start(points, rng), self.tol, self.algorithm):
+                yield step._replace(loss=self._in_metric(step.loss))
+
+        self._iterate(
+            (from_a_start() for _ in range(n_init)),
+            lambda model, centres: model._set_centres(X, centres),
+        )
+        self._store(X, cluster_sizes_=self._label(points).weights)
+        if (found := count(self.cluster_sizes_ > 0)) < self.n_clusters:
+            warnings.warn(
+                f"Number of distinct clusters ({found}) found smaller than n_clusters "
+                f"({self.n_clusters}). X has too few distinct rows; ask for fewer clusters.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self
+
+    @fitting
+    def partial_fit(self, X: Array, y: Any = None, sample_weight: Array = None) -> Self:
+        """Move each centre to the running mean of the rows that it has been given.
+
+        `labels_` and `inertia_` then describe this batch.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The first batch needs at least `n_clusters` rows.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        self
+        """
+        X = self._check_batch(X)
+        points = self._points(X, sample_weight)
+        if self.__sklearn_is_fitted__():
+            centres, seen, n_iter = (
+                double(self.cluster_centers_),
+                double(self.cluster_sizes_),
+                self.n_iter_,
+            )
+        else:
+            centres, seen, n_iter = self._start(points, generator(self.random_state)), 0.0, 0
+        found = kmeans.assign(points, centres)[0]
+        found = found._replace(weights=found.weights + seen)
+        self._set_centres(X, kmeans.move_centres(centres, found, points.spherical))
+        self._label(points)
+        self.cluster_sizes_, self.n_iter_, self.loss_curve_ = (
+            found.weights,
+            n_iter + 1,
+            [self.inertia_],
+        )
+        return self
+
+    def _set_centres(self, X: Array, centres: Array) -> None:
+        self._store(X, cluster_centers_=centres, _n_features_out=centres.shape[0])
+
+    def _label(self, points: Points) -> kmeans.Clusters:
+        """By the arithmetic of `predict`, on the centres as stored."""
+        lazy = is_dask(points.X)
+        found, labels = kmeans.assign(points, double(self.cluster_centers_), keep_labels=not lazy)
+        labels = kmeans.label_rows(points, self.cluster_centers_) if lazy else stack(labels)
+        self.labels_, self.inertia_ = (
+            cast(labels, namespace(labels).int32),
+            self._in_metric(found.inertia),
+        )
+        return found
+
+    def predict(self, X: Array) -> Array:
+        """Return the nearest centre of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        labels : array of shape (n_samples,)
+        """
+        labels = kmeans.label_rows(
+            self._points(self._check_new(X, "predict")), self.cluster_centers_
+        )
+        return cast(labels, namespace(labels).int32)
+
+    def transform(self, X: Array) -> Array:
+        """Return the distance from each row to each centre.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        distances : array of shape (n_samples, n_clusters)
+        """
+        X = self._check_new(X, "transform")
+        xp, centres = namespace(X), like(self.cluster_centers_, X)
+        if self.metric == "cosine":
+            return self._points(X).map(lambda units: 1 - units @ centres.T, self._n_features_out)
+        anchors = kmeans.anchors_for(centres, X)
+        return self._points(X).map(
+            lambda block: like(xp.sqrt(anchors.squared_distances(block)), block),
+            self._n_features_out,
+        )
+
+    def score(self, X: Array, y: Any = None, sample_weight: Array = None) -> float:
+        """Return minus the inertia of X. It always favours more clusters: it cannot choose k.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        score : float
+        """
+        points = self._points(self._check_new(X, "score"), sample_weight)
+        return -self._in_metric(kmeans.assign(points, double(self.cluster_centers_))[0].inertia)

@@ -1,0 +1,1 @@
+"""Directions chosen against labels, noise or a second view."""

@@ -1,0 +1,1 @@
+"""Models that rebuild the data from a few components."""

@@ -1,0 +1,1 @@
+"""Linear methods in the feature space of a kernel."""

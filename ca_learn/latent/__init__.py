@@ -1,0 +1,1 @@
+"""Probabilistic models with hidden variables."""

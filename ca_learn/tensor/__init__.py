@@ -1,0 +1,1 @@
+"""Decompositions of arrays with more than two axes."""
