@@ -1,6 +1,7 @@
 """Small data sets with a planted truth, and comparisons that the tests share."""
 
 import json
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,10 @@ ESTIMATORS = [
     for cls in (getattr(ca_learn, name) for name in ca_learn.__all__)
     if isinstance(cls, type) and issubclass(cls, BaseEstimator)
 ]
+
+
+def taking(kind):
+    return [cls for cls in ESTIMATORS if kind in cls._takes]
 
 
 def name_of(thing):
@@ -101,6 +106,15 @@ def assert_never_rises(losses, slack=1e-10):
 
 def correlation(a, b):
     return np.corrcoef(a, b)[0, 1]
+
+
+def peak_bytes(function):
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def reference(case):

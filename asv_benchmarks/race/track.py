@@ -74,19 +74,21 @@ def _measure(entrant, race):
 
 
 def run_row(name, data):
+    import race.rows  # noqa: F401  (registers the rows in a fresh process)
+
     build, workload, target = ROWS[name]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        race = build(data)
-        peers = {peer: _measure(entrant, race) for peer, entrant in race.peers.items()}
+        contest = build(data)
+        peers = {peer: _measure(entrant, contest) for peer, entrant in contest.peers.items()}
         default = next(iter(peers.values()))
-        if race.to_the_bar:
-            race.ours = race.to_the_bar(default["loss"])
-        ours = _measure(race.ours, race)
-    bar = default["loss"] + race.slack * abs(default["loss"]) + race.margin
+        if contest.to_the_bar:
+            contest.ours = contest.to_the_bar(default["loss"])
+        ours = _measure(contest.ours, contest)
+    bar = default["loss"] + contest.slack * abs(default["loss"]) + contest.margin
     for result in peers.values():
         result["counts"] = result["loss"] <= bar
-    ours["counts"] = ours["loss"] <= min(bar, race.limit)
+    ours["counts"] = ours["loss"] <= min(bar, contest.limit)
     fastest = min(
         (peer for peer in peers if peers[peer]["counts"]), key=lambda peer: peers[peer]["seconds"]
     )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator
 from typing import Any, NamedTuple, TypeAlias
 
-from ca_learn._core.backend import Array, namespace
+from ca_learn._core.backend import Array, count, device, namespace, rows_of, stack
 
 
 class Step(NamedTuple):
@@ -32,25 +32,66 @@ def accelerate(
 ) -> Steps:
     """SQUAREM (Varadhan and Roland, 2008), for a map that never raises the loss.
 
-    `update(x)` returns the next point and the loss at x. A cycle extrapolates from two
-    updates, and falls back on them when that is worse. `settled(before, after)` judges
-    the losses of successive cycles.
+    `update(x)` returns the next point and the loss at x; each call is a step. A cycle
+    extrapolates from two updates, and falls back on them when that is worse.
+    `settled(before, after)` judges the losses of successive cycles.
     """
     xp = namespace(start)
     point, reach = start, 4.0
     first, loss = update(point)
     while True:
         second, plain_loss = update(first)
+        yield Step(first, plain_loss, False)
         step, bend = first - point, second - 2 * first + point
-        ratio = xp.sum(step * step) / (xp.sum(bend * bend) + 1e-300)
+        ratio = xp.sum(step * step) / (
+            xp.sum(bend * bend) + xp.finfo(step.dtype).smallest_normal + 1e-12 * xp.sum(step * step)
+        )
         length = min(max(float(ratio) ** 0.5, 1.0), reach)
-        point = point + 2 * length * step + length**2 * bend
-        point, _ = update(point)
+        point, _ = update(point + 2 * length * step + length**2 * bend)
+        yield Step(first, plain_loss, False)
         first, new_loss = update(point)
         if not new_loss <= plain_loss:
-            point, reach = second, max(reach / 4, 2.0)
+            point, reach = second, max(length / 4, 2.0)
             first, new_loss = update(point)
         elif length == reach:
             reach *= 4
         yield Step(point, new_loss, settled(loss, new_loss))
         loss = new_loss
+
+
+class Momentum:
+    """Ang and Gillis, 2019: grow an extrapolation while it helps, and cut it if not."""
+
+    def __init__(self) -> None:
+        self.weight, self.ceiling = 0.5, 1.0
+
+    def helped(self) -> None:
+        self.weight, self.ceiling = (
+            min(self.ceiling, 1.05 * self.weight),
+            min(1.0, 1.01 * self.ceiling),
+        )
+
+    def hurt(self) -> None:
+        self.weight, self.ceiling = self.weight / 1.5, self.weight
+
+
+def settle_rows(
+    update: Callable[..., tuple[Array, Array]], state: Array, *data: Array, max_iter: int
+) -> Array:
+    """Iterate each row until it stops, so that no row's result depends on another.
+
+    `update(state, *data)` returns the new rows, and which of them are still moving.
+    """
+    xp, stopped, where = namespace(state), [], []
+    index = xp.arange(state.shape[0], device=device(state))
+    for _ in range(max_iter):
+        state, moving = update(state, *data)
+        if (n_moving := count(moving)) == 0:
+            break
+        if n_moving < state.shape[0]:
+            (done,), (going,) = xp.nonzero(~moving), xp.nonzero(moving)
+            stopped.append(rows_of(state, done))
+            where.append(rows_of(index, done))
+            state, index, *rest = (rows_of(a, going) for a in (state, index, *data))
+            data = tuple(rest)
+    return rows_of(stack([*stopped, state]), xp.argsort(stack([*where, index])))

@@ -56,7 +56,13 @@ def effective_size(weight: float, n_rows: int) -> float:
 
 
 def _cross_products(rows: Array, diagonal: bool) -> Array:
-    return double(squared_norms(rows.T) if diagonal else dense(rows.T @ rows))
+    if diagonal:
+        return double(squared_norms(rows.T))
+    return (
+        rows.T * rows
+        if rows.shape[0] == 1 and not sparse.issparse(rows) and rows.dtype == double(rows).dtype
+        else double(dense(rows.T @ rows))
+    )
 
 
 def block_moments(
@@ -77,28 +83,46 @@ def block_moments(
         return None
     if sparse.issparse(X) or not single:
         X = double(X)
-    # Shifting by one of the rows leaves a constant column exactly zero.
-    origin = dense(X[:1, :])[0, :]
-    Y, rest = centre(X, origin)
-    origin = origin + 0.0 if rest is None else origin - rest
-
+    classes, codes = (
+        (_ONE_CLASS, _ONE_CLASS) if labels is None else np.unique(labels, return_inverse=True)
+    )
+    Y, origin = _near_zero(X)
     if labels is None:
-        classes, codes = _ONE_CLASS, _ONE_CLASS
         shares = zeros(n, Y) + 1 if weights is None else cast(weights, Y.dtype)
         sums, totals = (shares @ Y)[None, :], xp.sum(double(shares), keepdims=True)
     else:
-        classes, codes = np.unique(labels, return_inverse=True)
         sums, totals = group_sums(Y, codes, len(classes), weights)
     offsets = double(sums) / totals[:, None]
 
-    if rest is None:
-        Y -= rows_of(cast(offsets, Y.dtype), codes)
-    if weights is not None:
-        Y = scale_rows(Y, cast(xp.sqrt(weights), Y.dtype))
-    scatter = _cross_products(Y, diagonal)
-    if rest is not None:
-        scatter -= _cross_products(scale_rows(offsets, xp.sqrt(totals)), diagonal)
+    def scatter_of(rows: Array) -> Array:
+        weighted = rows if weights is None else scale_rows(rows, cast(xp.sqrt(weights), rows.dtype))
+        return _cross_products(weighted, diagonal)
+
+    # X'X - n mm' is safe only while the means are small beside the spread, so that is checked.
+    means = scale_rows(offsets, xp.sqrt(totals))
+    scatter = scatter_of(Y)
+    scatter -= _cross_products(means, diagonal)
+    spread = scatter if diagonal else xp.linalg.diagonal(scatter)
+    if not sparse.issparse(Y) and xp.any(squared_norms(means.T) > 8 * spread):
+        scatter = scatter_of(Y - rows_of(cast(offsets, Y.dtype), codes))
     return Moments(n, classes, totals, double(origin), offsets, scatter, eps)
+
+
+def _near_zero(X: Array) -> tuple[Array, Array]:
+    """X less an origin among its rows, which leaves a constant column exactly zero.
+
+    Data that already lie about zero are not copied.
+    """
+    xp, first = namespace(X), dense(X[:1, :])[0, :]
+    if sparse.issparse(X):
+        Y, rest = centre(X, first)
+        return Y, first - rest
+    some = X[:: max(X.shape[0] // 48, 1), :] - first
+    offset = xp.sum(some, axis=0) / some.shape[0]
+    origin = first + offset
+    if xp.all(origin**2 <= 4 * squared_norms((some - offset).T) / some.shape[0]):
+        return X, 0 * origin
+    return X - origin, origin
 
 
 def merge(a: Moments, b: Moments) -> Moments:

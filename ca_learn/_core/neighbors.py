@@ -77,7 +77,11 @@ class _Search:
         if self.dtype is np.float32 and k + 4 < n:
             # A point left out could be nearer only if the spare candidates nearly tie.
             near = np.sort(np.take_along_axis(scores, candidates, axis=1))
-            reach = squared_norms(shrunk) + (distances[:, -1] * self.scale) ** 2
+            reach = (
+                squared_norms(shrunk)
+                + squared_norms(centred[0])
+                + (distances[:, -1] * self.scale) ** 2
+            )
             (unsure,) = np.nonzero(~(near[:, -1] - near[:, k - 1] > 4e-6 * reach))
             if len(unsure):
                 self._careful = self._careful or _Search(self.points, k, np.float64)

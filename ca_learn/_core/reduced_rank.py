@@ -6,11 +6,15 @@ the span of the data, so that no rounding noise is amplified.
 
 from typing import NamedTuple
 
+import numpy as np
+from scipy.linalg import lapack
+
 from ca_learn._core.backend import (
     Array,
     cast,
     count,
     namespace,
+    on_device,
     pad_rows,
     reciprocal,
     scale_rows,
@@ -18,7 +22,7 @@ from ca_learn._core.backend import (
     stack,
 )
 from ca_learn._core.conventions import NULL_IN_ONE_PASS
-from ca_learn._core.covariance import Covariance, FactoredCovariance
+from ca_learn._core.covariance import Covariance, FactoredCovariance, MatrixCovariance
 from ca_learn._core.eigen import Eigenpairs, positive_part
 
 Shrinkage = float | str | None
@@ -40,8 +44,9 @@ class Whitening(NamedTuple):
 
     def shrinkage(self, asked: Shrinkage, n: float, spare_freedom: bool) -> float:
         """The amount to use. Short of singular, the textbook model already overfits."""
-        if asked is None and spare_freedom and count(self.values > 0) == self.rank:
-            return 0.0
+        if asked is None and spare_freedom:
+            # With rows to spare, a direction without noise is real: more would blur it.
+            return 0.0 if count(self.values > 0) == self.rank else NOISELESS
         if asked is not None and asked != "auto":
             return float(asked)
         # Oracle approximating shrinkage (Chen, Wiesel, Eldar and Hero, 2010).
@@ -83,6 +88,21 @@ def whitening(noise: Covariance, signal: Array = None) -> Whitening:
         floor = noise.rounding * factors**2 + NULL_IN_ONE_PASS * xp.sum(total * factors**2)
         axes = stack([axes, FactoredCovariance(outside, floor).spectrum()[1]])
     return Whitening(deviations, pad_rows(values, axes.shape[0]), axes)
+
+
+def ridge_whitener(covariance: Covariance, ridge: float) -> Array:
+    """W with W (S + ridge I) W' = I, at least over the span of S."""
+    if ridge == 0:
+        return whitening(covariance).rows(0.0)
+    if (
+        isinstance(covariance, MatrixCovariance)
+        and not on_device(S := covariance.matrix)
+        and ridge > 1e-8 * S.trace()
+    ):
+        factor = lapack.dpotrf(S + ridge * np.eye(len(S)), lower=True)[0]
+        return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    values, axes = covariance.spectrum()
+    return scale_rows(axes, (values + ridge) ** -0.5)
 
 
 def root(covariance: Covariance) -> Array:

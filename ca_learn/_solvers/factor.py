@@ -22,7 +22,7 @@ from ca_learn._core.covariance import Covariance, MatrixCovariance
 from ca_learn._core.iteration import Step, Steps, accelerate
 
 # EM gets near an interior optimum within a few cycles; it crawls toward a Heywood case.
-_EM_CYCLES = 6
+_EM_STEPS = 30
 
 
 def unpack_noise(log_noise: Array, floor: float) -> Array:
@@ -77,23 +77,36 @@ class _Profile:
         self.loss = float(xp.sum(xp.log(noise) + scaled) + xp.sum(xp.log(values) - values + 1)) / 2
         self.gradient = xp.sum(whitened**2, axis=0) + 1 - scaled  # of 2 loss, in log noise
 
-    def scoring_step(self, floor: float) -> Array:
-        """Solve (I - V'V)^2 step = -gradient, squared entrywise, by conjugate gradients."""
+    def scoring_step(self, floor: float, damping: float) -> Array:
+        """The relative change of each uniqueness. One that would pass its bound is held there."""
+        xp = namespace(self.noise)
+        lowest = at_least(floor / self.noise - 1, -0.9)
+        held = (lowest > -1e-9) & (self.gradient > 0)
+        for _ in range(4):
+            step = self._solve(xp.where(held, lowest, 0.0), held, damping)
+            if not xp.any(over := (step < lowest) & (self.gradient > 0)):
+                break
+            held = held | over
+        return xp.clip(xp.maximum(step, lowest), max=9.0)
+
+    def _solve(self, step: Array, held: Array, damping: float) -> Array:
+        """(I - V'V)^2 step = -gradient, squared entrywise, by conjugate gradients."""
         xp, V = namespace(self.noise), self.axes
         leverage = xp.sum(V**2, axis=0)
-        held = (self.noise <= floor * (1 + 1e-9)) & (self.gradient > 0)
-        damping = 1e-4 * (1 - leverage) ** 2 + 1e-15  # the model may not be identified
-        inverse = cast(~held, V.dtype) / ((1 - leverage) ** 2 + damping)
-        step, residual = 0 * leverage, -self.gradient
+        ridge = damping * ((1 - leverage) ** 2 + xp.abs(self.gradient)) + 1e-15
+        inverse = cast(~held, V.dtype) / ((1 - leverage) ** 2 + ridge)
+
+        def times(x: Array) -> Array:
+            return (1 - 2 * leverage + ridge) * x + xp.sum((((V * x) @ V.T) @ V) * V, axis=0)
+
+        residual = -self.gradient - times(step)
         direction = inverse * residual
         size = first = float(residual @ direction)
         for _ in range(30):
-            if size <= 1e-4 * first:
-                break
-            image = (1 - 2 * leverage + damping) * direction
-            image = image + xp.sum((((V * direction) @ V.T) @ V) * V, axis=0)
-            curvature = float(direction @ image)
-            if curvature <= 0:
+            if (
+                size <= 1e-5 * first
+                or (curvature := float(direction @ (image := times(direction)))) <= 0
+            ):
                 break
             step, residual = (
                 step + size / curvature * direction,
@@ -119,32 +132,25 @@ def factor_analysis(R: Covariance, k: int, floor: float, tol: float, noise: Arra
     xp, d = namespace(R.rounding), R.rounding.shape[0]
     noise = _starting_uniquenesses(R, k, floor) if noise is None else at_least(noise, floor)
     with closing(em(R, _Profile(R, noise, k).loadings, noise, floor, tol, False)) as cycles:
-        for step in islice(cycles, _EM_CYCLES):
+        for step in islice(cycles, _EM_STEPS):
             yield step._replace(converged=False)
             if step.converged:
                 break
-    best, length = _Profile(R, step.state[1], k), 1.0
+    best, damping = _Profile(R, step.state[1], k), 1e-3
     while True:
-        direction, previous = best.scoring_step(floor), best
-        promised = -float(best.gradient @ direction) / 4
-        if promised > tol * d / 100:
-            best, length = _line_search(R, best, direction, min(2 * length, 1.0), k, floor)
-        done = previous.loss - best.loss <= tol * d
+        previous = best
+        for _ in range(12):  # Levenberg's damping; steps in the uniquenesses reach the floor
+            change = best.scoring_step(floor, damping)
+            if abs(float(best.gradient @ change)) <= tol * d / 10:
+                break
+            if (
+                trial := _Profile(R, at_least(best.noise * (1 + change), floor), k)
+            ).loss < best.loss:
+                best, damping = trial, max(damping / 5, 1e-6)
+                break
+            damping *= 10
+        done = previous.loss - best.loss <= tol * d / 10
         yield Step((best.loadings, xp.where(R.diagonal() > 0, best.noise, floor)), best.loss, done)
-
-
-def _line_search(
-    R: Covariance, start: _Profile, direction: Array, length: float, k: int, floor: float
-) -> tuple[_Profile, float]:
-    """Step in the uniquenesses themselves, not their logarithms, to reach the floor."""
-    xp = namespace(direction)
-    for _ in range(20):
-        change = xp.clip(1 + length * direction, 0.1, 10.0)
-        trial = _Profile(R, at_least(start.noise * change, floor), k)
-        if trial.loss < start.loss:
-            return trial, length
-        length /= 4
-    return start, 1.0
 
 
 def canonical(loadings: Array, noise: Array) -> Array:

@@ -166,7 +166,10 @@ def additive_constant(distances: Array, method: str) -> float:
     for _ in range(100):
         squares = (distances + constant * off_diagonal) ** 2 / 2
         squares = squares - xp.mean(squares, axis=0)
-        values, vectors = eigenpairs(squares - xp.mean(squares, axis=1, keepdims=True), 1)
+        # The last term moves the constant vector's eigenvalue away from zero.
+        values, vectors = eigenpairs(
+            squares - xp.mean(squares, axis=1, keepdims=True) - scale**2 / n, 1
+        )
         deficit, v = float(values[0]), vectors[0, :]
         if deficit <= 1e-13 * n * scale**2:
             break

@@ -51,8 +51,11 @@ class Points(NamedTuple):
 def centre_gaps(centres: Array) -> Array:
     """Squared distances between the centres, huge on the diagonal."""
     centres = double(centres)
-    gaps = Anchors(centres).squared_distances(centres)
-    return gaps + 1e300 * eye(centres.shape[0], centres)
+    anchors, diagonal = Anchors(centres), 1e300 * eye(centres.shape[0], centres)
+    gaps = anchors.squared_distances(centres) + diagonal
+    if namespace(gaps).min(gaps) > 1e-8 * anchors.radius2:
+        return gaps
+    return Anchors(centres, resolution=0).squared_distances(centres) + diagonal
 
 
 def anchors_for(centres: Array, X: Array) -> Anchors:

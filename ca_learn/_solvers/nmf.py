@@ -10,12 +10,14 @@ import numpy as np
 from ca_learn._core.backend import (
     Array,
     at_least,
+    dense,
     double,
     eye,
     like,
     namespace,
     pad_rows,
     precision,
+    reciprocal,
     squared_norms,
     zeros,
 )
@@ -23,7 +25,7 @@ from ca_learn._core.blocks import add, reduce_rows
 from ca_learn._core.conventions import signs
 from ca_learn._core.covariance import FactoredCovariance
 from ca_learn._core.eigen import orthonormal_rows
-from ca_learn._core.iteration import Step, Steps
+from ca_learn._core.iteration import Momentum, Step, Steps
 from ca_learn._core.products import products_with
 from ca_learn._solvers import nnls
 from ca_learn._solvers.nmf_updates import Objective, Penalty, half_step, positive
@@ -34,7 +36,7 @@ def start(X: Array, k: int, init: str, rng: np.random.Generator, fill: bool) -> 
     xp, (n, d) = namespace(X), X.shape
     times_transpose, times = products_with(X)
     level = math.sqrt(float(xp.sum(times(zeros((1, n), X) + 1))) / (n * d * k))
-    if init == "random":
+    if init == "random" or level == 0:
         W, H = (like(level * np.abs(rng.standard_normal((k, size))), X) for size in (n, d))
         return W, H
     # Boutsidis and Gallopoulos, 2008: the larger non-negative part of each singular pair.
@@ -69,28 +71,20 @@ def start(X: Array, k: int, init: str, rng: np.random.Generator, fill: bool) -> 
     return filled(W), filled(H)
 
 
+def trivial_start(X: Array, k: int) -> tuple[Array, Array]:
+    """With a component for each column, or each row, X is its own exact factor."""
+    (n, d), rows = X.shape, dense(X)
+    unit = float(namespace(rows).max(rows)) ** 0.5 or 1.0
+    W, H = (rows.T / unit, unit * eye(d, rows)) if k >= d else (unit * eye(n, rows), rows / unit)
+    return pad_rows(W, k), pad_rows(H, k)
+
+
 def unstuck(F: Array, objective: Objective) -> Array:
     """A user's start, with its zeros lifted if the updates multiply."""
     if F is None or not objective.multiplicative:
         return F
     xp = namespace(F)
     return xp.where(F > 0, F, xp.mean(F) / 100)
-
-
-class _Momentum:
-    """Ang and Gillis, 2019: grow the extrapolation while it helps, and cut it if not."""
-
-    def __init__(self) -> None:
-        self.weight, self.ceiling = 0.5, 1.0
-
-    def helped(self) -> None:
-        self.weight, self.ceiling = (
-            min(self.ceiling, 1.05 * self.weight),
-            min(1.0, 1.01 * self.ceiling),
-        )
-
-    def hurt(self) -> None:
-        self.weight, self.ceiling = self.weight / 1.5, self.weight
 
 
 def _stopping_rule(tol: float, size: float) -> Callable[[float], bool]:
@@ -119,7 +113,7 @@ def factorise(
 ) -> Steps:
     """The state is H. An extrapolation that raises the loss is dropped, so none does."""
     for_W, for_H = half_step(X, objective, penalties[0]), half_step(X.T, objective, penalties[1])
-    xp, momentum = namespace(H), _Momentum()
+    xp, momentum = namespace(H), Momentum()
 
     def extrapolate(new: Array, old: Array) -> Array:
         ahead = new - old
@@ -147,6 +141,8 @@ def factorise(
         else:
             momentum.helped()
             ahead_W = extrapolate(new_W, W)
+            # Each factor makes up for the other's change of scale, so that must not feed back.
+            ahead_W *= (xp.sum(new_W, axis=1) * reciprocal(xp.sum(ahead_W, axis=1)))[:, None]
             W, H, best_H, loss = new_W, new_H, ahead_H, new_loss
         yield Step((W, best_H), loss, converged(loss))
 
@@ -192,7 +188,7 @@ def factorise_in_passes(
     X: Array, H: Array, penalties: tuple[Penalty, Penalty], tol: float
 ) -> Steps:
     """For rows that can only be streamed: no W is kept. The penalty on H is per row."""
-    momentum, loss, best, converged = _Momentum(), math.inf, None, None
+    momentum, loss, best, converged = Momentum(), math.inf, None, None
     ahead = H = double(H)
     while True:
         summary = summarise(X, ahead, penalties[0])

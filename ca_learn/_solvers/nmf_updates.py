@@ -12,16 +12,15 @@ from scipy import sparse
 from ca_learn._core.backend import (
     Array,
     at_least,
-    cast,
     double,
     eye,
     namespace,
     precision,
     reciprocal,
-    rows_of,
     squared_norms,
 )
 from ca_learn._core.blocks import add, map_rows, reduce_rows
+from ca_learn._core.iteration import settle_rows
 from ca_learn._core.products import (
     masked_grams,
     product_where_stored,
@@ -91,7 +90,7 @@ class HalfStep:
         B = at_least(B, 0.0)
         tiny = namespace(F).finfo(F.dtype).smallest_normal
         for _ in range(2):
-            F = F * (B / (nnls.gram_times(G, F) + tiny))
+            F = F * B / (nnls.gram_times(G, F) + tiny)
         return positive(F)
 
     def _penalised(self, G: Array, B: Array) -> tuple[Array, Array]:
@@ -187,22 +186,15 @@ class BetaStep(HalfStep):
     def solve(self, H: Array) -> Array:
         xp = namespace(H)
 
+        def update(W: Array, block: Array) -> tuple[Array, Array]:
+            for _ in range(10):
+                before, W = W, W * self._multiplier(block, W, H)
+            return W, xp.abs(W - before) @ sizes > 1e-5 * (W @ sizes)
+
         def of_block(block: Array) -> Array:
             values = split_gaps(block)[0] if self.objective.gaps else block
-            W = values @ (0 * H.T + reciprocal(xp.sum(H)))  # flat, at the row's own level
-            moving = xp.max(W, axis=1, keepdims=True) > 0
-            for _ in range(1000):
-                (rows,) = xp.nonzero(moving[:, 0])
-                if rows.shape[0] == 0:
-                    break
-                part, W_part = rows_of(block, rows), rows_of(W, rows)
-                for _ in range(10):
-                    before, W_part = W_part, W_part * self._multiplier(part, W_part, H)
-                position = at_least(xp.cumulative_sum(cast(moving[:, 0], xp.int64)) - 1, 0)
-                change = xp.abs(W_part - before) @ sizes > 1e-4 * (W_part @ sizes)
-                W = xp.where(moving, rows_of(W_part, position), W)
-                moving = moving & rows_of(change, position)[:, None]
-            return W
+            flat = values @ (0 * H.T + reciprocal(xp.sum(H)))  # at the row's own level
+            return settle_rows(update, flat, block, max_iter=1000)
 
         sizes = xp.sum(H, axis=1)
         return map_rows(of_block, self.X, min_rows=64).T

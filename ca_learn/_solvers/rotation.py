@@ -23,7 +23,11 @@ def rotation_matrix(loadings: Array, method: str | None, eps: float) -> Array:
 def explained_variances(rotated: Array, T: Array) -> np.ndarray:
     """diag(Phi L L'), which sums to the unrotated total even when factors correlate."""
     rotated, T = to_numpy(rotated), to_numpy(T)
-    return np.sum(np.linalg.solve(T @ T.T, rotated) * rotated, axis=1)
+    variances = np.sum(np.linalg.solve(T @ T.T, rotated) * rotated, axis=1)
+    if variances.min() >= 0:
+        return variances
+    squares = np.sum(rotated**2, axis=1)  # nearly collinear factors: share the total by size
+    return squares * (variances.sum() / squares.sum())
 
 
 def _rotate(loadings: np.ndarray, method: str) -> np.ndarray:

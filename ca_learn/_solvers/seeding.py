@@ -51,8 +51,8 @@ def _greedy_seeds(sample: Points, k: int, rng: np.random.Generator, seeds: Array
     if seeds is None:
         seeds, k = dense(rows_of(rows, _pick(weights, rng.uniform(size=1)))), k - 1
     closest = distance_to_nearest(sample, seeds)
-    typical = float(xp.sort(closest)[closest.shape[0] // 2])
-    anchors, chosen = Anchors(rows, 1e-4 * typical or math.inf), [double(seeds)]
+    small = float(xp.sort(closest)[closest.shape[0] // 50])
+    anchors, chosen = Anchors(rows, 1e-3 * small or math.inf), [double(seeds)]
     for chances in rng.uniform(size=(k, 2 + int(math.log(k + seeds.shape[0])))):
         candidates = dense(rows_of(rows, _pick(weights * closest, chances)))
         distances = xp.minimum(double(anchors.squared_distances(candidates)), closest)

@@ -162,7 +162,7 @@ def complete(T: Array, ranks: Ranks | float, tol: float) -> Steps:
         found = n_mode_svd(filled, attainable(current, T.shape), sequential=True)
         wanted = ranks
         if current != wanted:
-            filled = run(accelerate(update, filled, settled), 2).state
+            filled = run(accelerate(update, filled, settled), 6).state
         if isinstance(wanted, float):
             wanted = n_mode_svd(filled, wanted, sequential=True).ranks
         grown = [w and max(r, min(w, 2 * r)) for r, w in zip(current, wanted, strict=True)]  # type: ignore[type-var, operator]

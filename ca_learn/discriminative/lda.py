@@ -38,8 +38,9 @@ class LinearDiscriminantAnalysis(ProbabilisticClassifier, LinearTransformer, Mom
         None takes the classes' shares of the rows.
     shrinkage : float, "auto" or None, default=None
         Replace the pooled covariance S by ``(1 - a) * S + a * diag(S)``. "auto" picks a by
-        OAS. None is the textbook model (a = 0) if S has the rank r of the data and at least
-        3r degrees of freedom, and "auto" otherwise.
+        OAS. None is "auto" unless S has three degrees of freedom for each dimension of the
+        data. Then it is the textbook model: a = 0, or 1e-8 if the classes differ in a
+        direction in which none of them varies.
     store_covariance : bool, default=False
         Keep `covariance_`.
 

@@ -40,8 +40,9 @@ class NMF(Transformer):
     n_components : int or "auto", default="auto"
         "auto" is the size of a custom start, or else the number of features, as is None.
     init : {"nndsvd", "nndsvda", "nndsvdar", "random", "custom"}, default=None
-        None starts from the singular vectors if there are enough, else at random. "custom"
-        takes ``fit(X, W=..., H=...)``.
+        None starts from the singular vectors, or from X itself if there are enough
+        components to rebuild it exactly. "custom" takes
+        ``fit(X, W=..., H=...)``.
     solver : {"auto", "cd", "mu"}, default="auto"
         Coordinate descent (HALS), for the Frobenius loss only, or Lee and Seung's
         multiplicative updates. Both extrapolate, and neither ever raises the loss.
@@ -173,6 +174,13 @@ class NMF(Transformer):
         if objective.gaps:
             xp, (values, seen) = namespace(X), split_gaps(X)
             X = values + (1 - seen) * (xp.sum(values, axis=0) * reciprocal(xp.sum(seen, axis=0)))
+        elif (
+            need_W
+            and self.init is None
+            and k >= min(n, d)
+            and not any(sum(self._penalties(n, d), ()))
+        ):
+            return nmf.trivial_start(X, k)
         return nmf.start(X, k, init, generator(self.random_state), objective.multiplicative)
 
     @fitting
@@ -202,7 +210,7 @@ class NMF(Transformer):
                 X,
                 None,
                 max(
-                    2**21 // d,
+                    2**19 // d,
                     2 * d if self.n_components in ("auto", None) else 2 * self.n_components,
                 ),
                 generator(0),

@@ -62,8 +62,8 @@ class PCA(SubspaceModel):
         random sketch. "auto" takes the cheapest exact one; only "randomized" approximates.
     tol : float, default=1e-6
         With missing values, EM stops when the log-likelihood per entry gains less.
-    max_iter : int, default=1000
-        The most EM cycles.
+    max_iter : int, default=5000
+        The most EM steps.
     random_state : int, RandomState or Generator, default=None
         For "randomized", and for :meth:`sample`.
     verbose : bool, default=False
@@ -86,7 +86,7 @@ class PCA(SubspaceModel):
     svd_solver_ : str
         The route taken; "em" with missing values.
     loss_curve_ : list of float
-        The variance left out; under EM, minus the log-likelihood after each cycle.
+        The variance left out; under EM, minus the log-likelihood after each step.
 
     Examples
     --------
@@ -114,7 +114,7 @@ class PCA(SubspaceModel):
         rotation: str | None = None,
         svd_solver: str = "auto",
         tol: float = 1e-6,
-        max_iter: int = 1000,
+        max_iter: int = 5000,
         random_state: RandomState = None,
         verbose: bool = False,
     ) -> None:

@@ -46,7 +46,7 @@ class FactorAnalysis(GaussianModel):
         A start for the noise variances, on complete data.
     tol : float, default=1e-8
         Stop when an iteration raises the log-likelihood per entry by less.
-    max_iter : int, default=1000
+    max_iter : int, default=5000
     random_state : int, RandomState or Generator, default=None
         For :meth:`sample`; the fit draws nothing.
     verbose : bool, default=False
@@ -93,7 +93,7 @@ class FactorAnalysis(GaussianModel):
         min_uniqueness: float = 1e-6,
         noise_variance_init: Array = None,
         tol: float = 1e-8,
-        max_iter: int = 1000,
+        max_iter: int = 5000,
         random_state: RandomState = None,
         verbose: bool = False,
     ) -> None:

@@ -33,8 +33,8 @@ class PPCA(SubspaceModel):
         "auto" takes the closed form when nothing is missing.
     tol : float, default=1e-6
         EM stops when a cycle raises the log-likelihood per entry by less.
-    max_iter : int, default=1000
-        The most EM cycles.
+    max_iter : int, default=5000
+        The most EM steps.
     random_state : int, RandomState or Generator, default=None
         For the start of ``solver="em"``, and for :meth:`sample`.
     verbose : bool, default=False
@@ -50,7 +50,7 @@ class PPCA(SubspaceModel):
     mean_ : array of shape (n_features,)
     n_components_, n_iter_ : int
     loss_curve_ : list of float
-        Minus the mean log-likelihood after each cycle.
+        Minus the mean log-likelihood after each step.
 
     Examples
     --------
@@ -72,7 +72,7 @@ class PPCA(SubspaceModel):
         *,
         solver: str = "auto",
         tol: float = 1e-6,
-        max_iter: int = 1000,
+        max_iter: int = 5000,
         random_state: RandomState = None,
         verbose: bool = False,
     ) -> None:

@@ -47,7 +47,7 @@ class Tucker(Transformer):
         "hosvd" is the truncated N-mode SVD, which "hooi" refines by alternation.
     tol : float, default=1e-5
         Stop when an iteration lowers the squared error by less than this share.
-    max_iter : int, default=1000
+    max_iter : int, default=5000
     verbose : bool, default=False
         Show a progress bar.
 
@@ -88,7 +88,7 @@ class Tucker(Transformer):
         sample_shape: tuple[int, ...] | None = None,
         solver: str = "hooi",
         tol: float = 1e-5,
-        max_iter: int = 1000,
+        max_iter: int = 5000,
         verbose: bool = False,
     ) -> None:
         self.ranks = ranks

@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from ca_learn._core.neighbors import distinct_rows, nearest_neighbors
+from tests.helpers import assert_close
+
+
+@pytest.mark.parametrize("d", [2, 40])
+@pytest.mark.parametrize("far", [0, 1e5], ids=["compact", "too spread for float32"])
+@pytest.mark.parametrize("holder", [np.asarray, sparse.csr_array])
+def test_neighbours_are_exact(d, far, holder):
+    X = np.random.default_rng(0).normal(size=(701, d))
+    X[::2] += far
+    distances, indices = nearest_neighbors(holder(X), holder(X), 6)
+    assert np.array_equal(indices, np.argsort(cdist(X, X))[:, :6])
+    assert_close(distances, np.sort(cdist(X, X))[:, :6])
+
+
+@pytest.mark.parametrize("holder", [np.asarray, sparse.csr_array])
+def test_distinct_rows_keep_their_order(holder):
+    first, inverse = distinct_rows(holder(np.array([[2, 0.0], [1, 1], [2, -0.0], [0, 0], [1, 1]])))
+    assert (first.tolist(), inverse.tolist()) == ([0, 1, 3], [0, 1, 0, 2, 1])

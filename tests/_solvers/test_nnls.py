@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+from scipy.optimize import nnls as reference
+
+from ca_learn._solvers import nnls
+from tests.helpers import assert_close
+
+
+@pytest.mark.parametrize("k", [3, 10])
+def test_the_compiled_sweep_is_the_plain_one(k):
+    rng = np.random.default_rng(0)
+    H, F, B = rng.random((k, 30)), rng.random((k, 300)), 10 * rng.random((k, 300))
+    H[1] = 0
+    B[1] = 0
+    assert_close(nnls.sweep(F, H @ H.T, B, 2, compiled=True), nnls.sweep(F, H @ H.T, B, 2))
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("k", [6, 25], ids=["independent", "dependent"])
+def test_the_solution_is_exact(compiled, k):
+    rng = np.random.default_rng(0)
+    H, X = rng.random((k, 12)) + 2, rng.random((200, 12)) + 2
+    F = nnls.solve(H @ H.T, H @ X.T, compiled)
+    assert_close(F.T @ H, [reference(H.T, x)[0] @ H for x in X], 1e-6)

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from sklearn import cluster
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import adjusted_rand_score
+
+from ca_learn import KMeans
+from tests.helpers import assert_close, assert_never_rises, blobs
+
+
+@pytest.mark.parametrize("algorithm", ["lloyd", "elkan"])
+@pytest.mark.parametrize("d", [3, 60])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_takes_the_steps_of_scikit_learn(algorithm, d, weighted):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(1500, d)), rng.random(1500) if weighted else None
+    ours = KMeans(9, init=X[:9], tol=0, algorithm=algorithm).fit(X, sample_weight=weights)
+    theirs = cluster.KMeans(9, init=X[:9], tol=0).fit(X, sample_weight=weights)
+    assert np.array_equal(ours.labels_, theirs.labels_)
+    assert_close(ours.cluster_centers_, theirs.cluster_centers_)
+    assert_close(
+        [ours.inertia_, ours.loss_curve_[-1], -ours.score(X, sample_weight=weights)],
+        [theirs.inertia_] * 3,
+    )
+    assert_never_rises(ours.loss_curve_)
+
+
+def test_the_objective_is_the_within_cluster_scatter():
+    X = blobs(200, 4, 3, separation=2)[0]
+    model = KMeans(4, random_state=0).fit(X)
+    clusters = [X[model.labels_ == j] for j in range(4)]
+    assert model.inertia_ == pytest.approx(sum(len(c) * c.var(axis=0).sum() for c in clusters))
+    assert_close(model.transform(X), cdist(X, model.cluster_centers_))
+    assert model.cluster_sizes_.tolist() == [len(c) for c in clusters]
+
+
+@pytest.mark.parametrize("algorithm", ["lloyd", "elkan"])
+def test_empty_clusters_are_refilled(algorithm):
+    X, y = blobs(90, 3, 3, separation=20)
+    model = KMeans(3, init=[[0, 0, 0], [1e3, 0, 0], [2e3, 0, 0]], algorithm=algorithm).fit(X)
+    assert adjusted_rand_score(model.labels_, y) == 1
+
+
+def test_fewer_distinct_rows_than_clusters():
+    with pytest.warns(ConvergenceWarning, match=r"distinct clusters \(2\)"):
+        assert KMeans(4).fit([[0.1], [0.7]] * 10).inertia_ < 1e-25
+
+
+def test_as_many_clusters_as_rows():
+    assert KMeans(30, random_state=0).fit(blobs(30, 3, 3)[0]).inertia_ < 1e-20
+
+
+@pytest.mark.parametrize("algorithm", ["lloyd", "elkan"])
+def test_cosine_ignores_length(algorithm):
+    X, y = blobs(200, 5, 3)
+    X *= np.random.default_rng(0).lognormal(0, 3, (200, 1))
+    model = KMeans(3, metric="cosine", algorithm=algorithm, random_state=0).fit(X)
+    assert adjusted_rand_score(model.labels_, y) == 1
+    assert_close(np.linalg.norm(model.cluster_centers_, axis=1), np.ones(3))
+    assert_close(model.transform(X), cdist(X, model.cluster_centers_, "cosine"))
+    assert_close(
+        [model.inertia_, model.loss_curve_[-1]], [model.transform(X).min(axis=1).sum()] * 2
+    )
+
+
+def test_more_starts_keep_the_best():
+    X = np.random.default_rng(0).random((300, 2))
+    one, many = (
+        KMeans(12, init="random", n_init=n, random_state=0).fit(X).inertia_ for n in (1, 20)
+    )
+    assert many < one

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+import scipy.linalg
+
+from ca_learn import OCA, PCA, LinearDiscriminantAnalysis
+from tests.helpers import assert_close, assert_columns_match, assert_same_span, blobs, low_rank
+
+
+def test_white_noise_gives_pca():
+    X = low_rank(100, 6, 3)
+    oca, pca = OCA(3, noise=np.eye(6)).fit(X), PCA(3).fit(X)
+    assert_columns_match(oca.transform(X), pca.transform(X))
+    assert_close(oca.snr_, pca.explained_variance_)
+
+
+def test_within_class_noise_gives_lda():
+    X, y = blobs(150, 6, 3, separation=2)
+    assert_same_span(
+        OCA(noise="within").fit(X, y).components_.T,
+        LinearDiscriminantAnalysis().fit(X, y).scalings_,
+    )
+
+
+def test_an_invertible_map_of_signal_and_noise_changes_nothing():
+    X, N, A = low_rank(100, 5, 3), low_rank(80, 5, 5, seed=1), low_rank(5, 5, 5, seed=2)
+    assert_columns_match(
+        OCA(3).fit_transform(X @ A, noise_samples=N @ A),
+        OCA(3).fit_transform(X, noise_samples=N),
+        1e-7,
+    )
+
+
+@pytest.mark.parametrize(("shape", "a"), [((5000, 40), 0.0), ((200, 6), 0.2), ((20, 50), 0.2)])
+@pytest.mark.parametrize("source", ["samples", "differences", "residual"])
+def test_solves_the_generalised_eigenproblem(shape, a, source):
+    X, N = low_rank(*shape, 3, noise=1), low_rank(*shape, 2, noise=1, seed=1)
+    steps, C = np.diff(X, axis=0), np.cov(X.T)
+    noise = {
+        "samples": np.cov(N.T),
+        "differences": steps.T @ steps / len(steps) / 2,
+        "residual": C,
+    }[source]
+    noise = (1 - a) * noise + a * np.diag(np.diag(noise))
+    if source == "residual":
+        noise = np.diag(1 / np.diag(np.linalg.inv(noise)))
+    model = OCA(3, noise="differences" if source == "differences" else "auto", shrinkage=a)
+    model.fit(X, noise_samples=N if source == "samples" else None)
+    values, vectors = scipy.linalg.eigh(C, noise)
+    assert model.noise_source_ == source
+    assert_close(model.snr_, values[:-4:-1])
+    assert_columns_match(model.components_.T, vectors[:, :-4:-1], 1e-7)
+    assert_close(model.mixing_, noise @ model.components_.T, 1e-7)
+
+
+def test_the_inverse_denoises_better_than_pca():
+    rng = np.random.default_rng(0)
+    clean = np.sin(np.arange(3000)[:, None] / [40, 70]) @ rng.normal(size=(2, 8))
+    X = clean + rng.normal(size=clean.shape) * np.logspace(-1, 1, 8)
+    oca, pca = (
+        np.abs(m.inverse_transform(m.fit_transform(X)) - clean).mean()
+        for m in (OCA(noise="differences"), PCA(2))
+    )
+    assert oca < pca / 4

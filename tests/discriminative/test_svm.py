@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.svm import SVC, LinearSVC
+
+from ca_learn import LinearSVM
+from ca_learn._solvers import svm
+from tests.helpers import assert_close, blobs
+
+
+@pytest.mark.parametrize("shape", [(150, 5), (30, 80)])
+@pytest.mark.parametrize("class_weight", [None, "balanced", {0: 3}])
+def test_agrees_with_libsvm(shape, class_weight):
+    X, y = blobs(*shape, 2, separation=1.5)
+    ours = LinearSVM(0.5, class_weight=class_weight).fit(X, y)
+    theirs = SVC(kernel="linear", C=0.5, class_weight=class_weight, tol=1e-9).fit(X, y)
+    assert_close(ours.decision_function(X), theirs.decision_function(X), 1e-5)
+    assert np.array_equal(ours.support_, np.sort(theirs.support_))
+    assert ours.dual_gap_ < 1e-8
+    assert ours.margin_ == pytest.approx(2 / np.linalg.norm(theirs.coef_), rel=1e-5)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_agrees_with_liblinear_through_the_origin(loss):
+    X, y = blobs(150, 5, 3, separation=1.5)
+    theirs = LinearSVC(
+        loss=loss, fit_intercept=False, tol=1e-10, max_iter=10**6, random_state=0
+    ).fit(X, y)
+    assert_close(LinearSVM(loss=loss, fit_intercept=False).fit(X, y).coef_, theirs.coef_, 1e-5)
+
+
+def test_one_against_one_agrees_with_libsvm():
+    X, y = blobs(200, 5, 4, separation=1.5)
+    theirs = SVC(kernel="linear", tol=1e-9).fit(X, y)
+    assert_close(
+        LinearSVM(multi_class="ovo").fit(X, y).decision_function(X),
+        theirs.decision_function(X),
+        1e-4,
+    )
+
+
+def test_translation_changes_only_the_intercept():
+    X, y = blobs(100, 3, 2, separation=1)
+    here, there = LinearSVM().fit(X, y), LinearSVM().fit(X + 100, y)
+    assert_close(there.coef_, here.coef_, 1e-7)
+    assert_close(there.intercept_, here.intercept_ - 100 * here.coef_.sum(), 1e-7)
+
+
+def test_with_no_free_support_vector_the_intercept_is_the_middle():
+    model = LinearSVM(0.01).fit([[0], [1], [3], [6]], [0, 0, 1, 1])
+    assert_close(model.decision_function([[3], [4]]), [0, 0.08], 1e-6)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("kind", ["tall", "sparse", "sparse and wide"])
+def test_the_large_route_reaches_the_optimum_of_the_small(monkeypatch, loss, fit_intercept, kind):
+    X, y = blobs(*((300, 900) if kind == "sparse and wide" else (2000, 20)), 2, separation=1.5)
+    X = X + 1 if kind == "tall" else sparse.csr_array(X * (X > 0.3))
+    model = LinearSVM(loss=loss, fit_intercept=fit_intercept, tol=1e-6)
+    monkeypatch.setattr(svm, "is_large", lambda rows: False)
+    exact, coef = model.fit(X, y).loss_curve_[-1], model.coef_
+    monkeypatch.setattr(svm, "is_large", lambda rows: True)
+    assert model.fit(X, y).loss_curve_[-1] == pytest.approx(exact, rel=1e-6)
+    assert model.dual_gap_ <= 1e-6
+    assert_close(model.coef_, coef, 1e-2)
+
+
+def test_a_warm_start_gets_the_same_answer_sooner():
+    X, y = blobs(600, 5, 3, separation=2)
+    warm, cold = (
+        LinearSVM(warm_start=True).fit(X, y).set_params(C=2).fit(X, y),
+        LinearSVM(2).fit(X, y),
+    )
+    assert_close(warm.coef_, cold.coef_, 1e-4)
+    assert warm.n_iter_ < cold.n_iter_

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from sklearn import decomposition
+
+from ca_learn import FastICA
+from tests.helpers import assert_close
+
+
+def mixture(n=20000, d=4):
+    """Sources of positive and of negative kurtosis."""
+    rng = np.random.default_rng(0)
+    sources = np.c_[
+        rng.laplace(size=n), rng.uniform(-1, 1, n), rng.exponential(size=n), rng.choice([-1, 1], n)
+    ]
+    mixing = rng.normal(size=(d, 4))
+    return (sources / sources.std(axis=0)) @ mixing.T + 3, mixing
+
+
+def assert_signed_permutation(matrix, tol):
+    assert_close(np.sort(np.abs(matrix)), np.tile(np.eye(len(matrix))[-1], (len(matrix), 1)), tol)
+    assert len(set(np.abs(matrix).argmax(axis=1))) == len(matrix)
+
+
+@pytest.mark.parametrize("algorithm", ["parallel", "deflation"])
+@pytest.mark.parametrize(
+    "fun", ["logcosh", "exp", "cube", lambda u: (u**3, 3 * np.mean(u**2, axis=-1))]
+)
+def test_sources_are_white_and_unmixed(algorithm, fun):
+    X, mixing = mixture()
+    model = FastICA(algorithm=algorithm, fun=fun, random_state=0).fit(X)
+    sources = model.transform(X)
+    assert_close(np.cov(sources.T, bias=True), np.eye(4))
+    assert_signed_permutation(model.components_ @ mixing, 0.06)
+    assert_close(model.inverse_transform(sources), X)
+    assert np.all(np.diff(np.sum(model.mixing_**2, axis=0)) < 0)
+
+
+@pytest.mark.parametrize("k", [4, 3])
+def test_agrees_with_scikit_learn(k):
+    X = mixture(d=6)[0]
+    ours = FastICA(k, tol=1e-12, random_state=0).fit(X)
+    theirs = decomposition.FastICA(k, tol=1e-12, max_iter=1000, random_state=0).fit(X)
+    assert_signed_permutation(ours.components_ @ theirs.mixing_, 1e-4)
+
+
+def test_single_precision_iterations_agree_with_double():
+    X = mixture()[0]
+    assert_close(
+        FastICA(tol=1e-9, random_state=0).fit(X).mixing_,
+        FastICA(tol=1e-13, random_state=1).fit(X).mixing_,
+        1e-4,
+    )
+
+
+def test_all_sources_ignore_the_units_of_columns():
+    X, model = mixture(2000)[0], FastICA(tol=1e-12, random_state=0)
+    scaled = model.fit_transform(X * [1e6, 1, 1e-6, 1])
+    assert_signed_permutation(scaled.T @ model.fit_transform(X) / 2000, 1e-5)
+
+
+def test_the_other_whitenings():
+    X = mixture(2000)[0]
+    assert_close(
+        np.linalg.norm(FastICA(whiten="arbitrary-variance").fit_transform(X), axis=0), np.ones(4)
+    )
+    white = FastICA(random_state=0).fit_transform(X)
+    assert_signed_permutation(FastICA(whiten=False, random_state=1).fit(white).components_, 0.01)

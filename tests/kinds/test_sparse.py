@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.preprocessing import OneHotEncoder
+
+import ca_learn as ca
+from tests.helpers import (
+    ESTIMATORS,
+    assert_close,
+    name_of,
+    output,
+    peak_bytes,
+    small,
+    small_problem,
+    taking,
+)
+
+MODELS = [small(cls) for cls in taking("sparse")] + [
+    ca.PCA(2, scale=True),
+    ca.PCA(0.8),
+    ca.PCA(2, center=False),
+    ca.KMeans(3, metric="cosine", random_state=0),
+    ca.KernelPCA(2, kernel="rbf", gamma="median"),
+    ca.KernelPCA(2, kernel="rbf", n_landmarks=30, random_state=0),
+    ca.NMF(2, beta_loss=1),
+]
+
+
+def thinned(estimator, n, d):
+    X, y = small_problem(estimator, n, d)
+    X[:, 1:] *= X[:, 1:] > np.quantile(X, 0.6)  # the first column stays full
+    return X, y
+
+
+@pytest.mark.parametrize("estimator", MODELS, ids=name_of)
+@pytest.mark.parametrize("shape", [(90, 12), (40, 70)], ids=str)
+def test_every_format_gives_the_dense_result(estimator, shape):
+    X, y = thinned(estimator, *shape)
+    from_dense = clone(estimator).fit(X, y)
+    expected, long = output(from_dense, X), sparse.csr_array(X)
+    long.indices, long.indptr = long.indices.astype(np.int64), long.indptr.astype(np.int64)
+    halves = sparse.coo_array(X / 2)
+    repeated = sparse.coo_matrix((np.tile(halves.data, 2), np.tile(halves.coords, 2)), X.shape)
+    for S in long, sparse.csc_matrix(X), repeated:
+        model = clone(estimator).fit(S, y)
+        for found in output(model, S), output(model, X), output(from_dense, S):
+            assert_close(found, expected, 1e-5)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        ca.PCA(3),
+        ca.NMF(3),
+        ca.KMeans(3),
+        ca.SpectralClustering(3),
+        ca.LinearSVM(),
+        ca.KernelPCA(3, kernel="rbf", n_landmarks=50),
+    ],
+    ids=name_of,
+)
+def test_nothing_is_made_dense(estimator):
+    X, y = (
+        sparse.random_array((1500, 100_000), density=2e-4, rng=0, format="csr"),
+        np.arange(1500) % 2,
+    )
+    estimator = clone(estimator)
+    assert peak_bytes(lambda: output(estimator.fit(X, y), X)) < 8 * 1500 * 100_000 / 8
+
+
+def test_sparse_pca_by_lanczos_is_exact_even_with_ties():
+    levels = np.arange(1200)[:, None] % [300, 40]
+    X = OneHotEncoder().fit_transform(levels)
+    model = ca.PCA(25, svd_solver="arpack").fit(X)
+    assert_close(model.explained_variance_, np.linalg.eigvalsh(np.cov(X.toarray().T))[::-1][:25])
+
+
+def test_moment_methods_take_one_hot_columns():
+    levels = np.random.default_rng(0).integers(4, size=(300, 3))
+    X, y = OneHotEncoder().fit_transform(levels), levels[:, 0] // 2
+    assert ca.LinearDiscriminantAnalysis().fit(X, y).score(X, y) == 1
+    assert_close(ca.CCA().fit(X[:, :8], X[:, 4:]).correlations_[:3], np.ones(3))
+
+
+@pytest.mark.parametrize("cls", [c for c in ESTIMATORS if c not in taking("sparse")], ids=name_of)
+def test_the_others_name_those_that_take_it(cls):
+    with pytest.raises(TypeError, match="sparse input.*KMeans.*NMF"):
+        cls().fit(sparse.eye_array(5), np.arange(5) % 2)

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from scipy.stats import multivariate_normal
+
+from ca_learn import PPCA
+from tests.helpers import assert_close, assert_never_rises, low_rank, with_gaps
+
+
+@pytest.mark.parametrize("shape", [(200, 8), (15, 40)])
+def test_the_closed_form_and_em_reach_it(shape):
+    X = low_rank(*shape, 4, noise=0.5)
+    values, vectors = np.linalg.eigh(np.cov(X.T, bias=True))
+    values[:-3] = values[:-3].mean()
+    closed, em = PPCA(3).fit(X), PPCA(3, solver="em", random_state=0).fit(X)
+    assert_close(closed.get_covariance(), vectors * values @ vectors.T)
+    assert_close(em.components_, closed.components_, 1e-3)
+    assert_never_rises(em.loss_curve_)
+    assert_close([closed.loss_curve_[-1], em.loss_curve_[-1]], [-closed.score(X)] * 2, 1e-8)
+
+
+def test_the_density_splits_within_and_from_the_subspace():
+    X = low_rank(100, 7, 3)
+    model = PPCA().fit(X)
+    t_squared, q = model.distances(X)
+    constant = np.log(
+        2 * np.pi * np.r_[model.explained_variance_, [model.noise_variance_] * 5]
+    ).sum()
+    assert_close(-2 * model.score_samples(X), t_squared + q / model.noise_variance_ + constant)
+
+
+def test_transform_is_the_posterior_mean():
+    X = low_rank(100, 7, 3)
+    model = PPCA().fit(X)
+    assert_close(
+        model.transform(X), (X - model.mean_) @ model.get_precision() @ model.components_.T
+    )
+
+
+@pytest.mark.parametrize("n", [30, 30000], ids=["lapack", "compiled"])
+def test_gaps_condition_the_gaussian(n):
+    model = PPCA(6).fit(low_rank(100, 9, 7))
+    rows, C, mean = with_gaps(low_rank(n, 9, 7), 0.3), model.get_covariance(), model.mean_
+    for row, filled, density in zip(
+        rows[-10:], model.impute(rows)[-10:], model.score_samples(rows)[-10:], strict=True
+    ):
+        seen = ~np.isnan(row)
+        assert_close(
+            filled, mean + C[:, seen] @ np.linalg.solve(C[seen][:, seen], (row - mean)[seen])
+        )
+        assert density == pytest.approx(
+            multivariate_normal(mean[seen], C[seen][:, seen]).logpdf(row[seen])
+        )
+
+
+def test_held_out_likelihood_finds_the_rank():
+    train, test = np.split(low_rank(400, 15, 4, noise=1), 2)
+    assert max(range(1, 10), key=lambda k: PPCA(k).fit(train).score(test)) == 4

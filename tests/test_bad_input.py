@@ -1,0 +1,88 @@
+"""Bad input is refused in words that name the cause, and a fitted estimator stays as it was."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import is_classifier
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from tests.helpers import ESTIMATORS, name_of, output, small, small_problem
+
+
+@pytest.fixture(params=ESTIMATORS, ids=name_of)
+def case(request):
+    estimator = small(request.param)
+    X, y = small_problem(estimator)
+    return estimator.fit(X, y), X, y
+
+
+def assert_refused(estimator, match, *arguments, **keywords):
+    before = pickle.dumps(estimator)
+    with pytest.raises((ValueError, TypeError), match=match):
+        estimator.fit(*arguments, **keywords)
+    assert pickle.dumps(estimator) == before
+
+
+def spoiled(X, value):
+    X = X.astype(object if isinstance(value, str) else float)
+    X[3, 2] = value
+    return X
+
+
+def test_bad_data(case):
+    estimator, X, y = case
+    assert_refused(estimator, "infinity", spoiled(X, np.inf), y)
+    assert_refused(estimator, "numbers only.*Encode", spoiled(X, "tall"), y)
+    assert_refused(
+        estimator,
+        "numbers only",
+        pd.DataFrame(X).assign(when=pd.Timestamp(0)).rename(columns=str),
+        y,
+    )
+    assert_refused(estimator, "0 sample", X[:0], y[:0])
+    assert_refused(estimator, "0 feature", X[:, :0], y)
+    assert_refused(estimator, "Reshape your data", X[:, 0], y)
+    assert_refused(estimator, "too large.*Rescale", X * 1e160, y)
+    assert_refused(estimator, "too small.*Rescale", X * 1e-170, y)
+    if not get_tags(estimator).input_tags.allow_nan:
+        assert_refused(estimator, "NaN.*estimators that can: .*PPCA", spoiled(X, np.nan), y)
+
+
+def test_bad_targets_and_weights(case):
+    estimator, X, y = case
+    if get_tags(estimator).target_tags.required:
+        assert_refused(estimator, "requires y", X, None)
+        assert_refused(estimator, "inconsistent numbers of samples", X, y[1:])
+    if is_classifier(estimator):
+        assert_refused(estimator, "one class", X, 0 * y)
+        assert_refused(estimator, "missing labels", X, [None, *map(str, y[1:])])
+    if has_fit_parameter(estimator, "sample_weight"):
+        for bad in (-1, np.nan, np.inf):
+            assert_refused(
+                estimator, "sample_weight", X, y, sample_weight=[bad] + [1] * (len(X) - 1)
+            )
+    with pytest.raises(ValueError, match="has 6 features.*expecting 7"):
+        output(estimator, X[:, 1:])
+
+
+def test_every_parameter_is_checked(case):
+    estimator, X, y = case
+    for name, good in estimator.get_params().items():
+        bad_values = ["no such option", np.nan] + [True] * (type(good) in (int, float))
+        for bad in bad_values:
+            assert_refused(estimator.set_params(**{name: bad}), name, X, y)
+        estimator.set_params(**{name: good})
+
+
+def test_too_many_components(case):
+    estimator, X, y = case
+    sizes = [p for p in ("n_clusters", "n_components") if p in estimator.get_params()]
+    if type(estimator).__name__ in ("NMF", "SparseCoding"):  # these may be overcomplete
+        assert estimator.set_params(n_components=9).fit_transform(X[:20]).shape == (20, 9)
+    elif sizes:
+        assert_refused(estimator.set_params(**{sizes[0]: 500}), f"{sizes[0]}.*[Ff]ewer", X, y)
+    else:
+        assert type(estimator).__name__ in ("LinearSVM", "Tucker", "TensorFaces")
