@@ -12,7 +12,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from ca_learn._base.loop import IterationMixin, run_reporting
-from ca_learn._base.parameters import COMMON_RULES, Rule
+from ca_learn._base.parameters import COMMON_RULES, RandomState, Rule, generator, integer
+from ca_learn._base.report import summarise
+from ca_learn._base.summary import Summary
 from ca_learn._base.validation import as_matrix, check_values
 from ca_learn._core.backend import (
     Array,
@@ -75,11 +77,33 @@ class Estimator(IterationMixin, BaseEstimator):
     _takes: ClassVar[tuple[Kind, ...]] = ()
     _rules: ClassVar[dict[str, Rule]] = {}
 
+    _component_name: ClassVar[str] = "C"  # as in C1, C2, ...
+
+    def _kinds(self) -> tuple[Kind, ...]:
+        return self._takes
+
+    def summary(self) -> Summary:
+        """Return what an analyst would report of the fit, as a :class:`~ca_learn.Summary`."""
+        self._require_fitted()
+        summary = summarise(self)
+        self._add_to(summary)
+        return summary
+
+    def _add_to(self, summary: Summary) -> None:
+        """Report what is particular to this method."""
+
+    def _sampler(self, n_samples: int, random_state: RandomState) -> np.random.Generator:
+        self._require_fitted()
+        integer(1).check("n_samples", n_samples, "sample")
+        return generator(
+            getattr(self, "random_state", None) if random_state is None else random_state
+        )
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = "missing" in self._takes
-        tags.input_tags.sparse = "sparse" in self._takes
-        tags.array_api_support = "device" in self._takes
+        tags.input_tags.allow_nan = "missing" in self._kinds()
+        tags.input_tags.sparse = "sparse" in self._kinds()
+        tags.array_api_support = "device" in self._kinds()
         if tags.transformer_tags is not None:
             tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
@@ -121,19 +145,19 @@ class Estimator(IterationMixin, BaseEstimator):
     ) -> tuple[Array, bool]:
         """X as a float array, and whether it has missing values."""
         for kind, test in ("sparse", sparse.issparse), ("dask", is_dask), ("device", on_device):
-            if kind not in self._takes and test(X):
+            if kind not in self._kinds() and test(X):
                 raise TypeError(self._refusal(kind))  # type: ignore[arg-type]
         matrix = as_matrix(X)
         # `y` only answers the check that a target was given, which is made elsewhere.
         names_from = X if hasattr(X, "columns") else matrix
         validate_data(self, names_from, "no_validation", reset=reset, skip_check_array=True)
-        if is_streamed(matrix) and "dask" not in self._takes:
+        if is_streamed(matrix) and "dask" not in self._kinds():
             matrix = as_matrix(np.asarray(matrix))
         if reset:
             self._home = _home(matrix)
 
         where = ""
-        if "missing" in self._takes:
+        if "missing" in self._kinds():
             if not allow_nan:
                 where = " in this method"
             elif sparse.issparse(matrix) or (fitting and is_dask(matrix)):

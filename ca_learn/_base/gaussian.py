@@ -1,12 +1,11 @@
 """What PCA, PPCA and factor analysis share: a Gaussian of low rank plus diagonal noise."""
 
-import math
 from collections.abc import Callable
 from typing import Any, Self
 
 from ca_learn._base.estimator import fitting
 from ca_learn._base.linear import InvertibleTransformer, mean_over_rows
-from ca_learn._base.parameters import RandomState, generator, integer, require_rows
+from ca_learn._base.parameters import RandomState, require_rows
 from ca_learn._base.streaming import CovarianceEstimator
 from ca_learn._base.validation import check_weights
 from ca_learn._core.backend import Array, copy, dense, double, like, namespace, squared_norms
@@ -181,16 +180,8 @@ class GaussianModel(CovarianceEstimator, InvertibleTransformer):
         -------
         rows : array of shape (n_samples, n_features)
         """
-        integer(1).check("n_samples", n_samples, "sample")
-        model = self._model()
-        rng = generator(
-            getattr(self, "random_state", None) if random_state is None else random_state
-        )
-        z, noise = (
-            like(rng.standard_normal((n_samples, size)), model.mean)
-            for size in model.loadings.shape
-        )
-        return like(model.mean + z @ model.loadings + noise * model.noise**0.5, self.mean_)
+        rng = self._sampler(n_samples, random_state)
+        return like(self._model().sample(n_samples, rng), self.mean_)
 
 
 class SubspaceModel(GaussianModel):
@@ -224,9 +215,3 @@ class SubspaceModel(GaussianModel):
             X, "distances", lambda rows: map_rows(of_block, rows, width=rows.shape[1])
         )
         return both[:, 0], both[:, 1]
-
-
-def overall_scale(variances: Array) -> Array:
-    """The same unit for every column."""
-    xp = namespace(variances)
-    return 0 * variances + (math.sqrt(float(xp.mean(variances))) or 1.0)

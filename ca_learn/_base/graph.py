@@ -13,29 +13,34 @@ from ca_learn._core.backend import Array
 from ca_learn._core.graphs import Graph, Linker, build_graph
 from ca_learn._solvers.laplacian import Modes, extend
 
+ROW_AFFINITY = one_of("local_scaling", "nearest_neighbors", *kernels.NAMES) | FUNCTION
+
 
 class GraphEstimator(Estimator):
     _takes = ("sparse",)
     _rules = {
-        "affinity": one_of("local_scaling", "nearest_neighbors", "precomputed", *kernels.NAMES)
-        | FUNCTION,
+        "affinity": ROW_AFFINITY | one_of("precomputed"),
         "n_neighbors": integer(1),
         "gamma": number(0, strict=True) | NONE,
     }
     affinity: Any
     n_neighbors: int
     gamma: float | None
+    degree: float
+    coef0: float
+    kernel_params: dict[str, Any] | None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.affinity == "precomputed"
         return tags
 
-    def _build_graph(self, X: Array, *kernel_options: Any) -> Graph:
+    def _build_graph(self, X: Array) -> Graph:
         require_rows(X.shape[0], 2, "a graph")
         if self.affinity == "precomputed":
             require_square_input(X, "affinity")
-        graph = build_graph(X, self.affinity, self.n_neighbors, self.gamma, *kernel_options)
+        options = self.degree, self.coef0, self.kernel_params
+        graph = build_graph(X, self.affinity, self.n_neighbors, self.gamma, *options)
         self._linker, self.affinity_matrix_ = tuple(graph.linker), graph.affinity
         return graph
 

@@ -11,17 +11,20 @@ from ca_learn._base.validation import require_square_input
 from ca_learn._core import kernels
 from ca_learn._core.backend import Array, cast, copy, dense, double, is_dask, precision
 from ca_learn._core.distances import Anchors
-from ca_learn._core.kernels import Kernel, Similarity, SymmetricTiles
+from ca_learn._core.kernels import Kernel, Similarity
+from ca_learn._core.products import project
 from ca_learn._core.sampling import draw_rows
+from ca_learn._solvers.kernel_axes import kernel_scores
 
-KERNEL = one_of("precomputed", *kernels.NAMES) | FUNCTION
+ROW_KERNEL = one_of(*kernels.NAMES) | FUNCTION
+KERNEL = ROW_KERNEL | one_of("precomputed")
 GAMMA = number(0, strict=True) | one_of(None, "median")
 
 
 def choose_kernel(X: Array, weights: Array, name: Any, gamma: Any, *options: Any) -> Kernel:
     """Fix a kernel's free parameters on the training rows."""
-    if name == "precomputed" or callable(name):
-        return Kernel(name, 1.0, *options)
+    if name in ("precomputed", "linear", "cosine") or callable(name):
+        return Kernel(name, 1 / X.shape[1], *options)
     if gamma == "median":
         some, shares = (
             (X, weights)
@@ -89,7 +92,10 @@ def landmarks_of(X: Array, weights: Array, n_landmarks: int, random_state: Rando
     return double(draw_rows(X, weights, n_landmarks, generator(random_state)).rows)
 
 
-def kernel_matrix(kernel: Kernel, X: Array) -> SymmetricTiles:
-    if kernel.name == "precomputed":
-        return SymmetricTiles.of_matrix(X)
-    return SymmetricTiles.of_function(kernel.against, X)
+def scores_by_map(
+    kernel: Kernel, X: Array, points: Array, baseline: Array, coefficients: Array
+) -> Array:
+    """(The kernel between X and the points - baseline) @ coefficients.T."""
+    if kernel.name == "linear":
+        return project(X, baseline, coefficients.T)
+    return kernel_scores(similarity_to(kernel, points, X), X, baseline, coefficients)

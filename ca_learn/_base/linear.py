@@ -96,13 +96,17 @@ class LinearClassifier(ClassifierMixin, Estimator):
         intercept = bias - coef @ origin
         self._store(X, coef_=coef, intercept_=intercept, _origin=origin, _bias=bias)
 
+    def _prepared(self, X: Array) -> Array:
+        """What the rule is linear in."""
+        return X
+
     def _decide(self, block: Array) -> Array:
         """One column for two classes, else one for each."""
         weights = like(self.coef_, block).T
         return centred_product(block, self._origin, weights) + like(self._bias, block)
 
     def _from_decisions(self, X: Array, method: str, finish: Any) -> Array:
-        X = self._check_new(X, method)
+        X = self._prepared(self._check_new(X, method))
         width = len(self.classes_)
         return map_rows(lambda block: finish(self._decide(block)), X, width=width)
 
@@ -156,7 +160,7 @@ class LinearClassifier(ClassifierMixin, Estimator):
         -------
         accuracy : float
         """
-        X = self._check_new(X, "score")
+        X = self._prepared(self._check_new(X, "score"))
         y, weights = check_labels(y, X, type(self).__name__), check_weights(sample_weight, X)
         if (y.dtype.kind in "OU") != (self.classes_.dtype.kind in "OU"):
             raise ValueError("y must have labels of the type given to fit: text or numbers.")

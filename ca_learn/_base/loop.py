@@ -5,13 +5,14 @@ No other module touches `sklearn.callback`, which is still experimental.
 
 import copy
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import closing
 from typing import Any
 
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.exceptions import ConvergenceWarning
 
+from ca_learn._base.progress import progress_bar
 from ca_learn._core.iteration import Step, Steps
 
 Publish = Callable[[Any, Any], None]
@@ -32,20 +33,6 @@ def run_reporting(estimator: Any, fit: Callable[[], Any], data: dict[str, Any]) 
     return result
 
 
-@contextmanager
-def _progress_bar(title: str, shown: bool) -> Iterator[Callable[[int, float], None]]:
-    if not shown:
-        yield lambda n_iter, loss: None
-        return
-    from rich.progress import BarColumn, Progress, TimeElapsedColumn
-
-    status = "iteration {task.completed}, loss {task.fields[loss]:.6g}"
-    with Progress(title, BarColumn(), status, TimeElapsedColumn()) as bar:
-        task = bar.add_task(title, total=None, loss=float("nan"))
-        yield lambda n_iter, loss: bar.update(task, completed=n_iter, loss=loss)
-        bar.update(task, total=bar.tasks[0].completed)
-
-
 class IterationMixin(CallbackSupportMixin):
     max_iter: int
     verbose: bool | int
@@ -55,7 +42,7 @@ class IterationMixin(CallbackSupportMixin):
         """Run a solver from each start, then publish and return the best final state."""
         runs = (self._run(steps, publish) for steps in starts)
         last, losses = min(runs, key=lambda run: run[0].loss)
-        self.n_iter_, self.loss_curve_ = len(losses), losses
+        self.n_iter_, self.loss_curve_, self.converged_ = len(losses), losses, bool(last.converged)
         if not last.converged:
             warnings.warn(
                 f"{type(self).__name__} did not converge in max_iter={self.max_iter} "
@@ -67,7 +54,7 @@ class IterationMixin(CallbackSupportMixin):
         return last.state
 
     def _solved_directly(self, loss: float) -> None:
-        self.n_iter_, self.loss_curve_ = 1, [loss]
+        self.n_iter_, self.loss_curve_ = 1, [float(loss)]
 
     def _run(self, steps: Steps, publish: Publish) -> tuple[Step, list[float]]:
         context, data = self._reporting
@@ -78,13 +65,13 @@ class IterationMixin(CallbackSupportMixin):
             publish(so_far, step.state)
             return vars(so_far)
 
-        with closing(steps), _progress_bar(type(self).__name__, bool(self.verbose)) as show:
+        with closing(steps), progress_bar(type(self).__name__, bool(self.verbose)) as show:
             for n_iter in range(1, self.max_iter + 1):
                 task = context.subcontext(task_name="iteration")
                 task.call_on_fit_task_begin(estimator=self, **data)
                 step = next(steps)
                 losses.append(float(step.loss))
-                show(n_iter, step.loss)
+                show(n_iter, f"iteration {n_iter}, loss {step.loss:.6g}")
                 if task.call_on_fit_task_end(
                     estimator=self, reconstruction_attributes=attributes, **data
                 ):

@@ -55,15 +55,25 @@ def one_of(*options: str | None) -> Rule:
     )
 
 
+def sequence_of(entry: Rule, wording: str) -> Rule:
+    return Rule(
+        lambda v: isinstance(v, tuple | list | np.ndarray) and all(map(entry.accepts, v)), wording
+    )
+
+
+def for_each_view(rule: Rule) -> Rule:
+    each = sequence_of(rule, "a pair of these")
+    return rule | Rule(lambda v: each.accepts(v) and len(v) == 2, each.wording)
+
+
 NONE = one_of(None)
 FLAG = Rule(lambda v: isinstance(v, bool | np.bool_), "True or False")
 FUNCTION = Rule(callable, "a callable")
 MAPPING = Rule(lambda v: isinstance(v, dict), "a dict")
 ARRAY = Rule(lambda v: isinstance(v, list | tuple) or len(getattr(v, "shape", ())) > 0, "an array")
 SHRINKAGE = one_of(None, "auto") | number(0, 1)
-SHRINKAGE_PER_VIEW = SHRINKAGE | Rule(
-    lambda v: isinstance(v, tuple | list) and len(v) == 2 and all(map(SHRINKAGE.accepts, v)),
-    "a pair of these",
+RANKS = sequence_of(integer(1) | NONE, "a positive integer or None for each axis") | Rule(
+    lambda v: isinstance(v, float) and 0 < v <= 1, "a share in (0, 1]"
 )
 _GENERATOR = Rule(
     lambda v: isinstance(v, np.random.RandomState | np.random.Generator),
@@ -88,7 +98,7 @@ COMMON_RULES = {
 
 
 def per_view(value: Any) -> tuple[Any, Any]:
-    return (value[0], value[1]) if isinstance(value, tuple | list) else (value, value)
+    return (value[0], value[1]) if isinstance(value, tuple | list | np.ndarray) else (value, value)
 
 
 def generator(random_state: RandomState) -> np.random.Generator:
@@ -131,3 +141,8 @@ def require_classes(classes: np.ndarray) -> int:
             "at least two classes."
         )
     return len(classes)
+
+
+def require_clusters(n: float, k: int) -> None:
+    if n < k:
+        raise ValueError(f"n_samples={n} should be >= n_clusters={k}. Ask for fewer clusters.")

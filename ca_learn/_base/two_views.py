@@ -10,7 +10,15 @@ from ca_learn._base.estimator import Estimator, fitting
 from ca_learn._base.linear import InvertibleTransformer, reconstruct
 from ca_learn._base.streaming import MomentEstimator
 from ca_learn._base.validation import aligned, check_weights, finite_matrix
-from ca_learn._core.backend import Array, beside, is_dask, namespace, on_device, reciprocal
+from ca_learn._core.backend import (
+    Array,
+    beside,
+    is_dask,
+    namespace,
+    on_device,
+    reciprocal,
+    to_numpy,
+)
 from ca_learn._core.moments import moments
 from ca_learn._core.products import project
 from ca_learn._core.sample import describe, from_moments
@@ -55,6 +63,16 @@ def summed_correlations(U: Array, V: Array, weights: Array) -> float:
     S, k = from_moments(moments(U, weights, second_view=V)).covariance, U.shape[1]
     R, xp = S.scaled(reciprocal(S.deviations())), namespace(S.rounding)
     return float(xp.linalg.trace(R.matrix[:k, k:]))  # type: ignore[attr-defined]
+
+
+def r_squared(Y: Array, predicted: Array, weights: Array) -> float:
+    """Averaged over the columns; a constant one scores 1 if it is met, else 0."""
+    found, p = moments(Y, weights, second_view=predicted - Y, diagonal=True), Y.shape[1]
+    spread, bias = to_numpy(found.scatter / found.weight), to_numpy(found.mean)  # type: ignore[union-attr]
+    errors = spread[p:] + bias[p:] ** 2
+    return float(
+        np.mean(1 - np.divide(errors, spread[:p], 1.0 * (errors > 0), where=spread[:p] > 0))
+    )
 
 
 class TwoViewEstimator(SecondViewMixin, InvertibleTransformer, MomentEstimator):
@@ -164,5 +182,9 @@ class TwoViewEstimator(SecondViewMixin, InvertibleTransformer, MomentEstimator):
         -------
         y : array of shape (n_samples, n_targets) or (n_samples,)
         """
-        variates = project(self._check_new(X, "predict"), self._origin, self._weights)
-        return self._shaped_as_y(reconstruct(variates, self._y_patterns, self._y_origin))
+        return self._shaped_as_y(self._predicted(self._check_new(X, "predict")))
+
+    def _predicted(self, X: Array) -> Array:
+        return reconstruct(
+            project(X, self._origin, self._weights), self._y_patterns, self._y_origin
+        )

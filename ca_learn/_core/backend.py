@@ -125,7 +125,10 @@ def rows_of(a: Array, rows: slice | Array) -> Array:
 
 def squared_norms(rows: Array) -> Array:
     if sparse.issparse(rows):
-        return rows.power(2).sum(axis=1)
+        # SciPy's `power` first sorts its argument in place, which threads must not do at once.
+        return type(rows)((rows.data**2, rows.indices, rows.indptr), rows.shape) @ np.ones(
+            rows.shape[1], rows.dtype
+        )
     if on_device(rows):
         return namespace(rows).sum(rows * rows, axis=1)
     return np.einsum("ij,ij->i", rows, rows)
@@ -173,10 +176,12 @@ def group_sums(
     return dense(members @ rows), double(np.bincount(labels, weights, n_groups))
 
 
-def positive_solver(matrix: Array) -> Callable[[Array], Array]:
+def positive_solver(matrix: Array, overwrite: bool = False) -> Callable[[Array], Array]:
     """A function that solves systems with this positive definite matrix."""
     if not on_device(matrix):
-        factor, failed = lapack.dpotrf(matrix.T, clean=False)
+        factor, failed = lapack.dpotrf(matrix.T, clean=False, overwrite_a=overwrite)
         if not failed:
             return lambda right: lapack.dpotrs(factor, right)[0]
+        if overwrite:
+            raise ValueError("The kernel matrix is not positive definite to rounding. Raise alpha.")
     return lambda right: namespace(matrix).linalg.solve(matrix, right)

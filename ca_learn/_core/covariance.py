@@ -152,6 +152,10 @@ class FactoredCovariance(Covariance):
     def times(self, rows: Array) -> Array:
         return double((like(rows, self.rows) @ self.rows.T) @ self.rows)
 
+    def one_pass(self) -> Covariance:
+        """The d x d matrix, whose small eigenvalues will not be refined."""
+        return MatrixCovariance(gram(self.rows), self.rounding)
+
     def scaled(self, factors: Array) -> Covariance:
         rows = self.rows * like(factors, self.rows)
         return FactoredCovariance(rows, self.rounding * factors**2, self.by_svd)

@@ -4,7 +4,14 @@ from typing import Any, NamedTuple
 
 from ca_learn._core.backend import Array, dense, double, namespace, scale_rows, zeros
 from ca_learn._core.blocks import reduce_rows
-from ca_learn._core.moments import Moments, block_moments, merge, require_moments, rows_per_block
+from ca_learn._core.moments import (
+    Moments,
+    block_moments,
+    cross_products,
+    merge,
+    require_moments,
+    rows_per_block,
+)
 from ca_learn._core.threads import fold
 
 
@@ -41,7 +48,7 @@ def merge_differences(a: Differences, b: Differences) -> Differences:
         *(xp.concat(pair) for pair in zip(a.last, b.first, strict=True))
     )
     return Differences(
-        a.scatter + b.scatter + seam.T @ seam, a.weight + b.weight + weight, a.first, b.last
+        a.scatter + b.scatter + cross_products(seam), a.weight + b.weight + weight, a.first, b.last
     )
 
 

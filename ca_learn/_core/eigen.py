@@ -50,10 +50,12 @@ def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
     """The k algebraically largest eigenvalues, descending, and their vectors."""
     xp, size = namespace(matrix), matrix.shape[0]
     k = size if k is None else k
+    if size == 0:
+        return xp.linalg.diagonal(matrix), matrix
     product = 2 * THIN_PRODUCT * size**2
     if krylov_cost(size, k, product) < dense_cost(size, k):
         budget = dense_cost(size, k) / product
-        if found := krylov_eigenpairs(lambda V: V @ matrix, size, k, matrix, budget):
+        if found := krylov_eigenpairs(lambda V: (matrix @ V.T).T, size, k, matrix, budget):
             return found
     # NumPy's and SciPy's BLAS threads would spin against each other.
     with serial_blas() if 24 < size < 500 else nullcontext():
@@ -85,12 +87,14 @@ def krylov_eigenpairs(
     reference: Array,
     budget: float = math.inf,
     eps: float = EPS,
+    width: int = 8,
 ) -> Eigenpairs | None:
     """Block Lanczos, to a residual tolerance; None if `budget` products don't suffice.
 
-    `eps` is the precision of the operator's arithmetic.
+    `eps` is the precision of the operator's arithmetic. Wider blocks need more products,
+    and fewer passes over a matrix that does not fit in cache.
     """
-    width = min(max(k, 2), 32 if on_device(reference) else 8)
+    width = min(max(k, 2), 32 if on_device(reference) else width)
     found = _lanczos(apply, size, k, width, double(zeros(0, reference)), budget, eps)
     if found is None or k <= width:
         return found
@@ -106,7 +110,7 @@ def krylov_eigenpairs(
 
 def _tolerance(values: np.ndarray, eps: float) -> np.ndarray:
     """The residual allowed to each pair: an eigenvalue's error is near its square."""
-    return max(1e-10, 20 * eps) * np.abs(values) + 4 * eps * np.abs(values).max()
+    return max(1e-9, 20 * eps) * np.abs(values) + 4 * eps * np.abs(values).max()
 
 
 def orthonormal_rows(rows: Array) -> Array:

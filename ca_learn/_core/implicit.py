@@ -89,7 +89,9 @@ class ImplicitCovariance(Covariance):
         if self.explicit is None:
             found = operator_eigenpairs(apply, min(n, d), k, self.mean, eps)
         else:
-            found = krylov_eigenpairs(apply, min(n, d), k, self.mean, self.budget, eps)
+            found = krylov_eigenpairs(
+                apply, min(n, d), k, self.mean, self.budget, eps, 16 if k > 24 else 8
+            )
             if found is None or found[0][-1] < max(RESOLVED, 1e3 * eps) * found[0][0]:
                 return self.explicit().scaled(self.column_scale).spectrum(k)
         if d <= n:

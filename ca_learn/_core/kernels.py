@@ -10,6 +10,7 @@ from scipy.spatial.distance import pdist
 from ca_learn._core.backend import (
     Array,
     cast,
+    copy,
     dense,
     double,
     float_type,
@@ -18,11 +19,13 @@ from ca_learn._core.backend import (
     on_device,
     precision,
     rows_of,
+    stack,
     to_numpy,
     zeros,
 )
+from ca_learn._core.blocks import add
 from ca_learn._core.distances import Anchors, unit_rows
-from ca_learn._core.threads import even_slices, parallel_fold, parallel_map
+from ca_learn._core.threads import even_slices, n_threads, parallel_fold, parallel_map
 
 NAMES = (
     "linear",
@@ -46,6 +49,13 @@ class Kernel(NamedTuple):
     coef0: float = 1
     params: dict[str, Any] | None = None
     less_one: bool = False  # RBF only: K - 1 keeps the digits of a nearly flat kernel
+
+    @property
+    def is_positive(self) -> bool:
+        """Whether it is certain to be positive semidefinite."""
+        if self.name in ("poly", "polynomial"):
+            return self.coef0 >= 0 and float(self.degree).is_integer()
+        return self.name in ("linear", "rbf", "cosine", "laplacian", "chi2")
 
     def against(self, points: Array) -> Similarity:
         if self.name == "rbf":
@@ -147,9 +157,8 @@ class SymmetricTiles:
 
         def tile(j: slice, i: slice) -> Array:
             upper, lower = dense(matrix[i, j]), dense(matrix[j, i]).T
-            if not xp.all(upper == lower):
-                gaps.append(float(xp.max(xp.abs(upper - lower))))
-                upper = (upper + lower) / 2
+            gap = upper - lower
+            gaps.append(max(float(xp.max(gap)), -float(xp.min(gap))))
             sizes.append(float(xp.max(xp.abs(upper[:1, :]))))
             return entry(upper)
 
@@ -160,21 +169,35 @@ class SymmetricTiles:
 
     def times(self, rows: Array) -> Array:
         """rows @ matrix, in float64."""
-        rows = like(rows, self.tiles[0][2])
+        columns = copy(like(rows, self.tiles[0][2]).T)
 
         def of_tiles(part: slice) -> Array:
-            total = zeros(rows.shape, rows)
+            total = zeros(columns.shape, columns)
             for i, j, tile in self.tiles[part]:
-                total[:, j] += rows[:, i] @ tile
+                total[i, :] += tile @ columns[j, :]
                 if i != j:
-                    total[:, i] += rows[:, j] @ tile.T
+                    total[j, :] += tile.T @ columns[i, :]
             return total
 
-        parts = even_slices(len(self.tiles), 1 if self._serial else len(self.tiles) // 8 * 2)
-        return double(parallel_fold(of_tiles, lambda a, b: a + b, parts))
+        parts = even_slices(
+            len(self.tiles), 1 if self._serial else min(len(self.tiles) // 2, n_threads())
+        )
+        return double(parallel_fold(of_tiles, add, parts)).T
+
+    def diagonal(self) -> Array:
+        blocks = sorted(
+            ((i.start, tile) for i, j, tile in self.tiles if i == j), key=lambda pair: pair[0]
+        )
+        return stack([double(namespace(tile).linalg.diagonal(tile)) for _, tile in blocks])
 
     def to_matrix(self) -> Array:
         matrix = zeros((self.size,) * 2, double(self.tiles[0][2][:1, :]))
         for i, j, tile in self.tiles:
             matrix[j, i], matrix[i, j] = double(tile).T, double(tile)
         return matrix
+
+
+def kernel_matrix(kernel: Kernel, X: Array) -> SymmetricTiles:
+    if kernel.name == "precomputed":
+        return SymmetricTiles.of_matrix(X)
+    return SymmetricTiles.of_function(kernel.against, X)

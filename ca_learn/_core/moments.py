@@ -14,6 +14,7 @@ from ca_learn._core.backend import (
     dense,
     double,
     group_sums,
+    is_dask,
     namespace,
     precision,
     rows_of,
@@ -55,14 +56,23 @@ def effective_size(weight: float, n_rows: int) -> float:
     return max(weight, n_rows)
 
 
-def _cross_products(rows: Array, diagonal: bool) -> Array:
+def cross_products(rows: Array, diagonal: bool = False) -> Array:
+    """rows' rows in float64, or its diagonal."""
     if diagonal:
         return double(squared_norms(rows.T))
-    return (
-        rows.T * rows
-        if rows.shape[0] == 1 and not sparse.issparse(rows) and rows.dtype == double(rows).dtype
-        else double(dense(rows.T @ rows))
-    )
+    if rows.shape[0] == 1:
+        return double(dense(rows)).T * double(dense(rows))
+    if isinstance(rows, np.ndarray) and min(rows.shape) > 256:
+        # A column of zeros costs as much as any other, and images and indicators have many.
+        (live,) = np.nonzero(rows[::64].any(axis=0))
+        if (
+            len(live) < 0.85 * rows.shape[1]
+            and len(live := np.flatnonzero(rows.any(axis=0))) < 0.9 * rows.shape[1]
+        ):
+            product, rows = np.zeros((rows.shape[1],) * 2), rows.take(live, axis=1)
+            product[np.ix_(live, live)] = rows.T @ rows
+            return product
+    return double(dense(rows.T @ rows))
 
 
 def block_moments(
@@ -96,12 +106,12 @@ def block_moments(
 
     def scatter_of(rows: Array) -> Array:
         weighted = rows if weights is None else scale_rows(rows, cast(xp.sqrt(weights), rows.dtype))
-        return _cross_products(weighted, diagonal)
+        return cross_products(weighted, diagonal)
 
     # X'X - n mm' is safe only while the means are small beside the spread, so that is checked.
     means = scale_rows(offsets, xp.sqrt(totals))
     scatter = scatter_of(Y)
-    scatter -= _cross_products(means, diagonal)
+    scatter -= cross_products(means, diagonal)
     spread = scatter if diagonal else xp.linalg.diagonal(scatter)
     if not sparse.issparse(Y) and xp.any(squared_norms(means.T) > 8 * spread):
         scatter = scatter_of(Y - rows_of(cast(offsets, Y.dtype), codes))
@@ -117,7 +127,7 @@ def _near_zero(X: Array) -> tuple[Array, Array]:
     if sparse.issparse(X):
         Y, rest = centre(X, first)
         return Y, first - rest
-    some = X[:: max(X.shape[0] // 48, 1), :] - first
+    some = X[:: max(X.shape[0] // 48, 8), :] - first
     offset = xp.sum(some, axis=0) / some.shape[0]
     origin = first + offset
     if xp.all(origin**2 <= 4 * squared_norms((some - offset).T) / some.shape[0]):
@@ -139,7 +149,7 @@ def merge(a: Moments, b: Moments) -> Moments:
     weights = a_weights + b_weights
     gaps = b_offsets - a_offsets
     between = scale_rows(gaps, xp.sqrt(a_weights * (b_weights / weights)))
-    scatter = _cross_products(between, a.scatter.ndim == 1)
+    scatter = cross_products(between, a.scatter.ndim == 1)
     scatter += a.scatter
     scatter += b.scatter
     offsets = a_offsets + scale_rows(gaps, b_weights / weights)
@@ -160,7 +170,9 @@ def _spread(offsets: Array, part: Moments, classes: np.ndarray) -> tuple[Array, 
 
 def rows_per_block(d: int, X: Array) -> int:
     """Enough rows that multiplying them outweighs merging their d x d product."""
-    return max(min(4 * d, 4096), d * d // 4 if sparse.issparse(X) else 0)
+    if is_dask(X):
+        return 4096
+    return max(min(max(4 * d, X.shape[0] // 12), 4096), d * d // 4 if sparse.issparse(X) else 0)
 
 
 def require_moments(d: int, X: Array) -> None:

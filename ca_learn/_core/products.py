@@ -7,7 +7,7 @@ from scipy import sparse
 
 from ca_learn._core.backend import Array, cast, like, namespace, on_device, stack
 from ca_learn._core.blocks import map_rows
-from ca_learn._core.threads import even_slices, n_threads, parallel_map
+from ca_learn._core.threads import blas_is_serial, even_slices, n_threads, parallel_map
 
 Product = Callable[[Array], Array]
 
@@ -30,7 +30,9 @@ def centre(X: Array, mean: Array) -> tuple[Array, Array]:
     if not full.any():
         return X, mean
     ones = sparse.csr_array(np.ones((X.shape[0], 1), X.dtype))
-    return X - ones @ sparse.csr_array(mean[None] * full), mean * ~full
+    shifted = X - ones @ sparse.csr_array(mean[None] * full)
+    shifted.sum_duplicates()
+    return shifted, mean * ~full
 
 
 def centred_product(X: Array, mean: Array, weights: Array) -> Array:
@@ -56,10 +58,19 @@ def project(X: Array, mean: Array, weights: Array) -> Array:
     )
 
 
+def _thin_product(X: Array, columns: Array) -> Array:
+    """X @ columns, the faster way round for a few of them."""
+    if X.shape[0] * X.shape[1] < 2**19 or on_device(X) or not blas_is_serial():
+        return X @ columns
+    return np.concatenate(
+        parallel_map(lambda part: X[part] @ columns, even_slices(len(X), n_threads()))
+    )
+
+
 def times_transpose(X: Array) -> Product:
     """A function for `rows @ X.T`."""
     if not sparse.issparse(X):
-        return lambda rows: rows @ X.T
+        return lambda rows: _thin_product(X, rows.T).T
     if not worth_compiling(X, X.nnz):
         return lambda rows: (X @ rows.T).T
     from ca_learn._core.product_loops import sparse_times_dense

@@ -6,11 +6,11 @@ over the data goes faster on threads of ours, each calling a one-thread BLAS.
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, wraps
 from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller sees it)
@@ -52,6 +52,10 @@ def n_threads() -> int:
         return min(_shared.user_limits(), default=1)
 
 
+def blas_is_serial() -> bool:
+    return bool(_shared.holders)
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread; safe when several fits overlap."""
@@ -70,6 +74,19 @@ def serial_blas() -> Iterator[None]:
             if not _shared.holders:
                 for library, n in zip(_blas_libraries(), _shared.saved, strict=False):
                     library.set_num_threads(n)
+
+
+def on_own_threads(
+    solver: Callable[..., Generator[T, None, None]],
+) -> Callable[..., Generator[T, None, None]]:
+    """For a solver whose passes run on our threads: between them, BLAS's would spin."""
+
+    @wraps(solver)
+    def steps(*args: Any, **kwargs: Any) -> Generator[T, None, None]:
+        with serial_blas():
+            yield from solver(*args, **kwargs)
+
+    return steps
 
 
 def _stop_if_abandoned() -> None:

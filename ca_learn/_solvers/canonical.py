@@ -31,22 +31,24 @@ class Views(NamedTuple):
 
 
 class Pairs(NamedTuple):
-    strengths: Array  # (k,) the singular values; the correlations, without shrinkage
+    squares: Array  # of all the singular values, which are the correlations without shrinkage
     x_weights: Array  # (k, dx), of unit variance under the shrunk covariance
     y_weights: Array
     shrinkage: tuple[float, float] = (0.0, 0.0)
     ranks: tuple[int, int] = (0, 0)
 
 
-def whitened_pairs(
-    views: Views, x_whitener: Array, y_whitener: Array, k: int
-) -> tuple[Array, Array, Array]:
-    """The SVD of the whitened cross-covariance, taken back to the views' own columns."""
+def whitened_pairs(views: Views, x_whitener: Array, y_whitener: Array, k: int) -> tuple[Array, ...]:
+    """The SVD of the whitened cross-covariance, taken back to the views' own columns.
+
+    Returns k singular values and their weights, then the squares of all the values.
+    """
     cross = views.x_to_y(x_whitener) @ y_whitener.T
-    squares, right = leading_directions(cross, k, floor=1e-20)
-    strengths = namespace(cross).sqrt(squares)
+    squares, right = leading_directions(cross, min(cross.shape), floor=1e-20)
+    squares, right = pad_rows(squares, max(k, min(cross.shape))), pad_rows(right, k)
+    strengths = namespace(cross).sqrt(squares[:k])
     left = scale_rows(right @ cross.T, reciprocal(strengths))
-    return tuple(pad_rows(a, k) for a in (strengths, left @ x_whitener, right @ y_whitener))  # type: ignore[return-value]
+    return strengths, left @ x_whitener, right @ y_whitener, squares
 
 
 def canonical_pairs(
@@ -56,9 +58,9 @@ def canonical_pairs(
     x, y = whitening(views.x), whitening(views.y)
     spare = sample.n - 1 >= 3 * (x.rank + y.rank)
     amounts = x.shrinkage(shrinkage[0], sample.n, spare), y.shrinkage(shrinkage[1], sample.n, spare)
-    strengths, A, B = whitened_pairs(views, x.rows(amounts[0]), y.rows(amounts[1]), k)
+    strengths, A, B, squares = whitened_pairs(views, x.rows(amounts[0]), y.rows(amounts[1]), k)
     flips = signs(A * x.deviations, sample.eps)
-    return Pairs(strengths, scale_rows(A, flips), scale_rows(B, flips), amounts, (x.rank, y.rank))
+    return Pairs(squares, scale_rows(A, flips), scale_rows(B, flips), amounts, (x.rank, y.rank))
 
 
 def standardised(weights: Array, covariance: Covariance) -> tuple[Array, Array]:

@@ -13,7 +13,8 @@ class Discriminants(NamedTuple):
     ratios: Array  # (k,) of between- to within-class variance
     directions: Array  # (k, d) of unit pooled variance
     class_scores: Array  # (c, k)
-    shrinkage: float
+    shrinkage: float = 0.0
+    rank: int = 0  # of the data
 
     def rule(self, priors: Array) -> tuple[Array, Array]:
         """Weights and biases of -|z - z_j|^2 / 2 + log prior_j, less what all classes share."""
@@ -35,4 +36,6 @@ def discriminants(sample: Sample, priors: Array, shrinkage: Shrinkage) -> Discri
     total_sd = xp.sqrt(within.diagonal() + squared_norms(between.T))
     directions = scale_rows(directions, signs(directions * total_sd, sample.eps))
     centre = sample.moments.origin + middle
-    return Discriminants(centre, ratios, directions, (offsets - middle) @ directions.T, amount)
+    return Discriminants(
+        centre, ratios, directions, (offsets - middle) @ directions.T, amount, white.rank
+    )

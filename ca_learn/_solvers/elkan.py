@@ -37,7 +37,9 @@ class BoundedAssignment:
         # while the bounds are no larger than the data; else one bound per row (Hamerly).
         self.each_lower = np.zeros((n, k if d >= 48 and k <= 2 * d else 0), dtype)
         self.travel, self.fastest_travel = np.zeros(k), 0.0
-        self.parts = even_slices(n, n_threads() * -(-n * d * k // 2**30))
+        self.parts = even_slices(
+            n, n_threads() * -(-n * d * k // 2**30) if n * d * k > 2**24 else 1
+        )
         self.centres: Array = None
         self.found = Clusters(np.zeros((k, d)), np.zeros(k), 0.0)
         self.members = np.zeros(k, np.int64)

@@ -7,8 +7,8 @@ from ca_learn._core.compiled import compiled
 
 @compiled
 def _distance(x: np.ndarray, centre: np.ndarray) -> float:
-    total = (x[0] - centre[0]) * (x[0] - centre[0])
-    for f in range(1, len(x)):
+    total = x.dtype.type(0)
+    for f in range(len(x)):
         total += (x[f] - centre[f]) * (x[f] - centre[f])
     return np.sqrt(total)
 
@@ -74,6 +74,12 @@ def reassign(
             bounds, exact, second = each_lower[i], old < 0, np.inf
             if exact:
                 distance = _distance(x, centres[best])
+            # One vectorised look at all the bounds usually settles it.
+            gaps, doubtful = half_gaps[best], 0
+            for j in range(len(centres)):
+                doubtful += (bounds[j] - travel[j] < distance) & (gaps[j] < distance)
+            if doubtful == 0 and not exact:
+                continue
             for j in range(len(centres)):
                 if j == best:
                     continue

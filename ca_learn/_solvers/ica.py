@@ -9,6 +9,7 @@ from ca_learn._core.backend import Array, double, like, namespace, on_device, sq
 from ca_learn._core.blocks import add, reduce_rows
 from ca_learn._core.eigen import orthonormal_rows, polar
 from ca_learn._core.iteration import Step, Steps
+from ca_learn._core.threads import on_own_threads
 
 Contrast = Callable[[Array], tuple[Array, Array]]
 """Sources as rows -> g of each entry (it may overwrite them), and the row means of g'."""
@@ -35,6 +36,7 @@ def cube(sources: Array) -> tuple[Array, Array]:
 CONTRASTS: dict[Any, Any] = {"logcosh": logcosh, "exp": exp, "cube": cube}
 
 
+@on_own_threads
 def fast_ica(
     X: Array,
     whiten: Callable[[Array], Array] | None,
@@ -58,17 +60,19 @@ def fast_ica(
         g, slope = contrast(like(rotation, Z) @ Z.T)
         return double(g @ Z), double(slope) * Z.shape[0], Z.shape[0]
 
-    rotation, length, last_move = decorrelate(start), 1.0, 0 * start
+    rotation, length, streak = decorrelate(start), 1.0, 0
+    last_move = velocity = 0 * start
     while True:
         gz, slope, n = reduce_rows(sums, add, X, width=k, min_rows=4 * k)
         target = aligned(decorrelate((gz - slope[:, None] * rotation) / n), rotation)
         move = target - rotation
         change = float(xp.max(squared_norms(move))) / 2  # 1 - cos
-        # Full steps can cycle on real data: shorten them while they undo each other.
+        # Full steps can cycle on real data, so they are shortened while they undo each
+        # other. While they agree, momentum carries them along flat valleys.
         overlap = float(xp.sum(move * last_move) / (xp.sum(last_move**2) + 1e-300))
         length = length / 2 if overlap < -0.5 else min(1.0, length * 1.1)
-        rotation = (
-            target if length == 1 else aligned(decorrelate(rotation + length * move), rotation)
-        )
+        streak = streak + 1 if overlap > 0.5 and float(xp.sum(move * velocity)) > 0 else 0
+        velocity = length * move + streak / (streak + 2) * velocity
+        rotation = aligned(decorrelate(rotation + velocity), rotation)
         last_move = move
         yield Step(rotation, change, change <= tol)

@@ -19,6 +19,7 @@ from ca_learn._core.iteration import Step, Steps, accelerate
 from ca_learn._core.moments import effective_size
 from ca_learn._core.products import split_gaps
 from ca_learn._core.sample import describe_for_axes
+from ca_learn._core.threads import on_own_threads
 from ca_learn._solvers.factor import unpack_noise
 from ca_learn._solvers.linear_gaussian import LinearGaussian
 from ca_learn._solvers.principal import principal_axes
@@ -69,6 +70,7 @@ class Incomplete(NamedTuple):
         return map_rows(lambda block: split_gaps((double(block) - self.mean) * factors)[0], self.X)
 
 
+@on_own_threads
 def incomplete_em(
     data: Incomplete,
     scale: Array,

@@ -6,6 +6,7 @@ Either way, a row's scores are (its kernel values - `baseline`) @ `coefficients`
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ca_learn._core.backend import (
     EPS,
@@ -34,6 +35,7 @@ from ca_learn._core.memory import require_square
 from ca_learn._core.moments import block_moments, merge, require_moments
 from ca_learn._core.products import project
 from ca_learn._core.sample import describe_for_axes, from_moments
+from ca_learn._core.threads import serial_blas
 
 
 class KernelAxes(NamedTuple):
@@ -54,8 +56,19 @@ def require_kernel_matrix(X: Array, k: int) -> None:
     require_square(n, 0.55 + 5 * k / n if _by_krylov(n, k) else 5, X, way_out)
 
 
-def exact_axes(K: SymmetricTiles, weights: Array, k: int) -> KernelAxes:
-    """Eigenpairs of diag(s) H K H' diag(s): s^2 are the weights and H centres."""
+def centred_matrix(K: SymmetricTiles, weights: Array) -> tuple[Array, Array]:
+    """diag(s) H K H' diag(s), where s^2 are the weights and H centres; and K's row means."""
+    xp, matrix = namespace(weights), K.to_matrix()
+    baseline = matrix @ weights / xp.sum(weights)
+    matrix -= baseline
+    matrix -= (baseline - baseline @ weights / xp.sum(weights))[:, None]
+    matrix *= xp.sqrt(weights)
+    matrix *= xp.sqrt(weights)[:, None]
+    return matrix, baseline
+
+
+def exact_axes(K: SymmetricTiles, weights: Array, k: int, rough: bool = False) -> KernelAxes:
+    """The eigenpairs of `centred_matrix`, which is not formed for a few. `rough` suits a start."""
     n, reference = K.size, double(K.tiles[0][2][:1, :])
     xp = namespace(reference)
     weights = zeros(n, reference) + 1 if weights is None else weights
@@ -73,15 +86,11 @@ def exact_axes(K: SymmetricTiles, weights: Array, k: int) -> KernelAxes:
 
     k, found = min(k, n), None
     if _by_krylov(n, k):
-        eps = max(K.eps, 1e-15)
-        found = krylov_eigenpairs(apply, n, k, reference, max(n / 2, 500), eps)
+        eps = 1e-4 if rough else max(K.eps, 1e-15)
+        with serial_blas():
+            found = krylov_eigenpairs(apply, n, k, reference, max(n / 2, 500), eps)
     if found is None:
-        matrix = K.to_matrix()
-        matrix -= baseline
-        matrix -= (baseline - grand)[:, None]
-        matrix *= root
-        matrix *= root[:, None]
-        found = eigenpairs(matrix, k)
+        found = eigenpairs(centred_matrix(K, weights)[0], k)
     values, vectors = found
     floor = (4 * EPS * total + K.eps * total / n**0.5) * K.largest + 1e-14 * values[0]
     values, vectors = positive_part(xp.where(values > floor, values, 0.0), vectors)
@@ -91,8 +100,7 @@ def exact_axes(K: SymmetricTiles, weights: Array, k: int) -> KernelAxes:
     else:
         scores = K.times(coefficients) - (coefficients @ baseline)[:, None]
     flips = signs(scores * cast(weights > 0, scores.dtype), K.eps)[:, None]
-    diagonal = [double(xp.linalg.diagonal(tile)) @ weights[i] for i, j, tile in K.tiles if i == j]
-    trace = float(sum(diagonal) - total * grand)
+    trace = float(K.diagonal() @ weights - total * grand)
     return KernelAxes(values, coefficients * flips, baseline, trace, scores * flips)
 
 
@@ -120,6 +128,16 @@ def feature_map(landmark_kernel: Array) -> Array:
         xp.where(values > 1e-13 * xp.max(xp.abs(values)), values, 0.0), vectors
     )
     return scale_rows(vectors, values**-0.5)
+
+
+def pivoted_feature_map(K: SymmetricTiles) -> tuple[np.ndarray, np.ndarray]:
+    """Landmarks that span every row to rounding, and their map, by pivoted Cholesky."""
+    factor, pivots, rank, _ = lapack.dpstrf(
+        K.to_matrix().T, 1e-12 * K.largest, lower=True, overwrite_a=True
+    )
+    if rank == 0:
+        return pivots[:1] - 1, np.zeros((1, 1))
+    return pivots[:rank] - 1, lapack.dtrtri(np.tril(factor[:rank, :rank]), lower=True)[0]
 
 
 def landmark_axes(

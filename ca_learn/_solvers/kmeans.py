@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 from ca_learn._core.backend import (
     Array,
@@ -14,12 +15,14 @@ from ca_learn._core.backend import (
     group_sums,
     like,
     namespace,
+    on_device,
     rows_of,
     squared_norms,
 )
 from ca_learn._core.blocks import add, map_rows, reduce_rows
 from ca_learn._core.distances import Anchors, unit_rows
 from ca_learn._core.iteration import Step, Steps
+from ca_learn._core.threads import on_own_threads
 
 
 class Clusters(NamedTuple):
@@ -50,8 +53,11 @@ class Points(NamedTuple):
 
 def centre_gaps(centres: Array) -> Array:
     """Squared distances between the centres, huge on the diagonal."""
-    centres = double(centres)
-    anchors, diagonal = Anchors(centres), 1e300 * eye(centres.shape[0], centres)
+    centres, (k, d) = double(centres), centres.shape
+    diagonal = 1e300 * eye(k, centres)
+    if k * k * d < 2**17 and not on_device(centres):
+        return cdist(centres, centres, "sqeuclidean") + diagonal
+    anchors = Anchors(centres)
     gaps = anchors.squared_distances(centres) + diagonal
     if namespace(gaps).min(gaps) > 1e-8 * anchors.radius2:
         return gaps
@@ -149,6 +155,7 @@ def _refill(points: Points, centres: Array, empty: Array) -> Array:
     return centres
 
 
+@on_own_threads
 def lloyd(
     points: Points,
     centres: Array,

@@ -110,3 +110,12 @@ def count_by_eigengap(eigenvalues: np.ndarray) -> int:
     if len(eigenvalues) < 3 or eigenvalues[-1] == 0:
         return len(eigenvalues)
     return int(np.argmax(eigenvalues[2:] / (eigenvalues[1:-1] + 1e-3 * eigenvalues[-1]))) + 2
+
+
+def without_the_constant(modes: Modes) -> Modes:
+    """Turn the indicators of components into contrasts: each against all the later ones."""
+    c = np.count_nonzero(np.cumprod(modes.eigenvalues == 0) * (modes.vectors.min(axis=0) >= 0))
+    roots = 1 / modes.vectors[:, :c].max(axis=0)  # of each component's mass
+    turn = np.linalg.qr(np.column_stack([roots, np.eye(c)[:, :-1]]))[0][:, 1:]
+    vectors = np.hstack([modes.vectors[:, :c] @ turn, modes.vectors[:, c:]])
+    return Modes(modes.eigenvalues[1:], fix_signs(vectors.T, 0.0).T)

@@ -4,12 +4,15 @@ import math
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from ca_learn._core.backend import (
     Array,
     at_least,
     dense,
     double,
     eye,
+    like,
     namespace,
     on_device,
     squared_norms,
@@ -30,7 +33,6 @@ class LinearGaussian:
         self.mean, self.loadings, self.noise = mean, loadings, noise
         self.xp = namespace(mean)
         self._gain = noise**-0.5
-        self._whitened = loadings * self._gain
         self._identity = eye(loadings.shape[0], mean)
         self._log_noise = self.xp.log(2 * math.pi * noise)
 
@@ -41,6 +43,10 @@ class LinearGaussian:
         """PPCA's closed form, from the leading eigenpairs of the covariance."""
         lengths = namespace(mean).sqrt(at_least(variances - noise, 0.0))
         return cls(mean, axes * lengths[:, None], 0 * mean + noise)
+
+    @cached_property
+    def _whitened(self) -> Array:
+        return self.loadings * self._gain
 
     @cached_property
     def _complete(self) -> tuple[Array, Array]:
@@ -75,6 +81,13 @@ class LinearGaussian:
         distance = squared_norms(Y) + squared_norms(means)
         return Posterior(means, covariances, -(log_det + distance) / 2)
 
+    def log_density(self, block: Array) -> Array:
+        return self.posterior(block, False).log_density
+
+    def sample(self, n: int, rng: np.random.Generator) -> Array:
+        z, noise = (like(rng.standard_normal((n, size)), self.mean) for size in self.loadings.shape)
+        return self.mean + z @ self.loadings + noise / self._gain
+
     def impute(self, block: Array, batch: int = 0) -> Array:
         """Replace NaN by its expectation given the rest of the row."""
         xp = self.xp
@@ -99,3 +112,13 @@ def _invert(matrices: Array, batch: int = 0) -> tuple[Array, Array]:
 
         return invert_all(matrices)
     return xp.linalg.inv(matrices), xp.linalg.slogdet(matrices)[1]
+
+
+def overall_scale(variances: Array) -> Array:
+    """The same unit for every column."""
+    return 0 * variances + (math.sqrt(float(namespace(variances).mean(variances))) or 1.0)
+
+
+def units_of(deviations: Array) -> Array:
+    """A unit for each column; a constant one borrows the others', for its floored noise."""
+    return namespace(deviations).where(deviations > 0, deviations, overall_scale(deviations**2))

@@ -27,10 +27,12 @@ from ca_learn._core.covariance import FactoredCovariance
 from ca_learn._core.eigen import orthonormal_rows
 from ca_learn._core.iteration import Momentum, Step, Steps
 from ca_learn._core.products import products_with
+from ca_learn._core.threads import on_own_threads, serial_blas
 from ca_learn._solvers import nnls
 from ca_learn._solvers.nmf_updates import Objective, Penalty, half_step, positive
 
 
+@serial_blas()
 def start(X: Array, k: int, init: str, rng: np.random.Generator, fill: bool) -> tuple[Array, Array]:
     """Factors in the units of sqrt(X). `fill` asks for a start with no tiny entry."""
     xp, (n, d) = namespace(X), X.shape
@@ -103,6 +105,7 @@ def _stopping_rule(tol: float, size: float) -> Callable[[float], bool]:
     return converged
 
 
+@on_own_threads
 def factorise(
     X: Array,
     W: Array,

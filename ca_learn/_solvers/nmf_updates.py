@@ -61,6 +61,13 @@ def positive(F: Array) -> Array:
     return at_least(F, namespace(F).max(F) * (1e-7 if precision(F) > 1e-10 else 1e-10))
 
 
+def _multiplied(F: Array, ratio: Array, axis: int) -> Array:
+    """F * ratio, with a push for tiny entries that want to grow: alone they would take ages."""
+    xp = namespace(F)
+    lack = at_least(xp.mean(F, axis=axis, keepdims=True) / 100 - F, 0.0)
+    return F * ratio + lack * xp.clip(ratio - 1, 0.0, 0.1)
+
+
 class HalfStep:
     def __init__(self, X: Array, objective: Objective, penalty: Penalty) -> None:
         self.X = X.tocsr() if sparse.issparse(X) else X
@@ -89,9 +96,8 @@ class HalfStep:
             return nnls.sweep(F, G, B, 2, compiled)
         B = at_least(B, 0.0)
         tiny = namespace(F).finfo(F.dtype).smallest_normal
-        for _ in range(2):
-            F = F * B / (nnls.gram_times(G, F) + tiny)
-        return positive(F)
+        F = F * B / (nnls.gram_times(G, F) + tiny)
+        return positive(_multiplied(F, B * reciprocal(nnls.gram_times(G, F)), 0))
 
     def _penalised(self, G: Array, B: Array) -> tuple[Array, Array]:
         if not any(self.penalty):
@@ -179,7 +185,12 @@ class BetaStep(HalfStep):
 
     def improve(self, F: Array, H: Array) -> Improved:
         F = positive(
-            map_rows(lambda block, W: W * self._multiplier(block, W, H), self.X, F.T, min_rows=64).T
+            map_rows(
+                lambda block, W: _multiplied(W, self._multiplier(block, W, H), 1),
+                self.X,
+                F.T,
+                min_rows=64,
+            ).T
         )
         return F, lambda: self.divergence(F, H)
 

@@ -18,6 +18,7 @@ from ca_learn._core.backend import (
 from ca_learn._core.distances import Anchors, unit_rows
 from ca_learn._core.iteration import run
 from ca_learn._core.sampling import draw_rows
+from ca_learn._core.threads import serial_blas
 from ca_learn._solvers.kmeans import (
     Points,
     assign,
@@ -91,6 +92,7 @@ def merge_down(centres: Array, weights: Array, k: int) -> tuple[Array, np.ndarra
     return centres, went_to
 
 
+@serial_blas()
 def careful_start(points: Points, k: int, rng: np.random.Generator) -> Array:
     """Seed too many clusters, let them settle, and merge back down to k.
 

@@ -1,6 +1,10 @@
-"""The linear SVM at any size: coordinate descent finds the rows near the margin, and the
-interior point method solves exactly for those."""
+"""The linear SVM at any size.
 
+The interior point method is exact. On large data, a cheaper method first finds the rows
+near the margin: Newton's on a rounded hinge if the features are few, else coordinate descent.
+"""
+
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +24,7 @@ from ca_learn._core.iteration import Step, Steps, run
 from ca_learn._core.memory import fits_in_memory
 from ca_learn._core.products import worth_compiling
 from ca_learn._core.threads import parallel_map
-from ca_learn._solvers import svm_interior
+from ca_learn._solvers import svm_interior, svm_smoothed
 from ca_learn._solvers.svm_interior import Problem, Solution, interior_point
 
 # The last digits cost the interior point method a step or two, and settle the support.
@@ -51,7 +55,8 @@ def is_large(rows: Array) -> bool:
 
 def solve(problem: Problem, tol: float, start: Solution | None = None) -> Steps:
     """The state is a `Solution`. With `start`, its margins pick the first working set."""
-    if on_device(problem.rows) or (start is None and not is_large(problem.rows)):
+    rows = problem.rows
+    if on_device(rows) or (start is None and not is_large(rows)):
         for step in interior_point(problem, min(tol, _EXACT)):
             found = step.state
             if step.converged:
@@ -59,12 +64,24 @@ def solve(problem: Problem, tol: float, start: Solution | None = None) -> Steps:
                     b=best_intercept(problem, problem.decisions(found.w), found.b)
                 )
             yield step._replace(state=found)
-    elif start is not None and not is_large(problem.rows):
-        yield from _working_sets(
-            problem, problem.decisions(start.w) + start.b, problem.rows.shape[1], tol
-        )
-    else:
-        yield from _descend(problem, tol, start)
+    # A visit to an entry takes the time of some tens of flops in a matrix product.
+    round_cost = (_EPOCHS + 2) * _entries(rows) * (150 if sparse.issparse(rows) else 50)
+    n, d = rows.shape
+    finish_cost = svm_smoothed.cost(n, d) if d < n else svm_interior.cost(n, d)
+    if not fits_in_memory(12 * min(n, d) ** 2):
+        finish_cost = math.inf
+    if is_large(rows) and finish_cost > 8 * round_cost:
+        # Easy problems end here; the others spend at most half of what finishing costs.
+        for rounds, step in enumerate(_descend(problem, tol, start), 1):
+            yield step
+            if rounds * round_cost > finish_cost / 2:
+                break
+        start = step.state
+    if is_large(rows) and d < n:
+        for step in svm_smoothed.smoothed_newton(problem, tol):
+            yield step
+        start = step.state
+    yield from _working_sets(problem, start, tol)  # type: ignore[arg-type]
 
 
 def _judge(problem: Problem, w: Array, b: float, alpha: Array, tol: float) -> tuple[Step, Array]:
@@ -76,7 +93,7 @@ def _judge(problem: Problem, w: Array, b: float, alpha: Array, tol: float) -> tu
 
 
 def _descend(problem: Problem, tol: float, start: Solution | None) -> Steps:
-    """Dual coordinate descent (Hsieh et al., 2008), until it has cost what the rest would.
+    """Dual coordinate descent (Hsieh et al., 2008).
 
     The intercept is the multiplier of sum(signs * duals) = 0, in an augmented Lagrangian.
     """
@@ -96,7 +113,7 @@ def _descend(problem: Problem, tol: float, start: Solution | None) -> Steps:
     alpha, b = (
         (start.alpha.copy(), start.b) if start and len(start.alpha) == n else (np.zeros(n), 0.0)
     )
-    active, rng, spent = np.arange(n), np.random.default_rng(0), 0.0
+    active, rng = np.arange(n), np.random.default_rng(0)
     u = (alpha * costs * signs) @ rows  # w before centring
     while True:
         b = descend(
@@ -118,24 +135,10 @@ def _descend(problem: Problem, tol: float, start: Solution | None) -> Steps:
         yield step
         margins = signs * decisions
         free = (alpha > 0) & ((alpha < 1) | problem.squared)
-        size = _working_size(problem, margins, min(np.count_nonzero(free), d))
-        # A visit to an entry takes the time of some tens of flops in a matrix product.
-        spent += (_EPOCHS + 2) * _entries(rows) * (150 if sparse.issparse(rows) else 50)
-        if spent > svm_interior.cost(size, d) / 2 and fits_in_memory(6 * size * min(size, d)):
-            yield from _working_sets(problem, decisions, min(np.count_nonzero(free), d), tol)
-        slack = 0.1
-        active = np.flatnonzero(
-            free | np.where(alpha > 0, margins > 1 - slack, margins < 1 + slack)
-        )
+        active = np.flatnonzero(free | np.where(alpha > 0, margins > 0.9, margins < 1.1))
 
 
-def _working_size(problem: Problem, margins: np.ndarray, n_free: int) -> int:
-    """Room for the rows on the margin, and for those that may yet cross it."""
-    inside = np.count_nonzero(margins < 1)
-    return min(len(margins), 3 * n_free + 100 + (inside if problem.squared else inside // 8))
-
-
-def _working_sets(problem: Problem, decisions: np.ndarray, n_free: int, tol: float) -> Steps:
+def _working_sets(problem: Problem, start: Solution, tol: float) -> Steps:
     """Solve exactly with the rows far from the margin lumped into their means.
 
     A lump's hinge equals the sum of its rows' while they all stay on their side, and any
@@ -143,12 +146,14 @@ def _working_sets(problem: Problem, decisions: np.ndarray, n_free: int, tol: flo
     """
     rows, signs, costs = problem[:3]
     chosen = np.zeros(len(signs), bool)
-    size = _working_size(problem, signs * decisions, n_free)
-    excess = signs * decisions - 1
-    inside = excess < 0
-    urgency = np.maximum(excess, 0) if problem.squared else np.abs(excess)
+    excess = signs * (problem.decisions(start.w) + start.b) - 1
+    inside, urgency = excess < 0, np.maximum(excess, 0) if problem.squared else np.abs(excess)
+    size, best = np.count_nonzero(urgency < 0.12) + 100, None
+    # A row far out can cross the margin on a small turn of the plane.
+    lengths = np.sqrt(squared_norms(rows))
+    reach = (lengths + np.median(lengths) + 1e-300) ** -1
     while True:
-        chosen[np.argsort(np.where(chosen, np.inf, urgency))[:size]] = True
+        chosen[np.argsort(np.where(chosen, np.inf, urgency * reach))[:size]] = True
         groups = np.where(chosen, -1, 2 * inside + (signs > 0))
         lumps = np.array([costs * (groups == g) for g in np.unique(groups[~chosen])]).reshape(
             -1, len(signs)
@@ -160,14 +165,15 @@ def _working_sets(problem: Problem, decisions: np.ndarray, n_free: int, tol: flo
             signs=np.concatenate([signs[chosen], np.sign(lumps @ signs)]),
             costs=np.concatenate([costs[chosen], totals]),
         )
-        found = run(interior_point(reduced, min(tol, _EXACT)), 200).state
+        found = run(interior_point(reduced, min(tol / 100, 1e-7), start, len(lumps)), 200).state
         alpha = found.alpha[np.count_nonzero(chosen) :] @ (lumps > 0)
         alpha[chosen] = found.alpha[: np.count_nonzero(chosen)]
         step, decisions = _judge(problem, found.w, found.b, alpha, tol)
         excess = signs * decisions - 1
         urgency = np.where(inside, -excess, excess) - 1e9 * (inside & problem.squared)
         crossed = np.count_nonzero((urgency < -1e-9) & ~chosen)
-        yield step._replace(converged=step.converged or crossed == 0)
+        best = step if best is None or step.state.gap <= best.state.gap else best
+        yield best._replace(converged=best.converged or crossed == 0)
         size = min(2 * crossed + 50, np.count_nonzero(chosen))
 
 

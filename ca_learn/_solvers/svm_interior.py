@@ -16,12 +16,13 @@ from ca_learn._core.backend import (
     cast,
     dense,
     eye,
+    like,
     namespace,
     positive_solver,
     stack,
     zeros,
 )
-from ca_learn._core.blocks import add, reduce_rows
+from ca_learn._core.blocks import add, map_rows, reduce_rows
 from ca_learn._core.iteration import Step, Steps
 
 
@@ -36,7 +37,9 @@ class Problem(NamedTuple):
     rest: Array = None  # sparse rows stand for rows - rest
 
     def decisions(self, w: Array) -> Array:
-        return self.rows @ w if self.rest is None else self.rows @ w - self.rest @ w
+        if self.rest is not None:
+            return self.rows @ w - self.rest @ w
+        return map_rows(lambda block: block @ w, self.rows, min_rows=2**20 // w.shape[0])
 
     def combine(self, coefficients: Array) -> Array:
         total = coefficients @ self.rows
@@ -88,8 +91,13 @@ def _coordinates(problem: Problem) -> tuple[Array, Callable[[Array], Array]]:
     return vectors * roots, lambda w: problem.combine(vectors @ (w / roots))
 
 
-def interior_point(problem: Problem, tol: float) -> Steps:
-    """The state is a `Solution`, and the loss its primal objective."""
+def interior_point(
+    problem: Problem, tol: float, start: Solution | None = None, lumps: int = 0
+) -> Steps:
+    """The state is a `Solution`, and the loss its primal objective.
+
+    The last `lumps` rows stand for many, and are let nearer their bounds for it.
+    """
     rows, back = _coordinates(problem)
     small = problem._replace(rows=rows, rest=None)
     xp, (n, d), costs = namespace(rows), rows.shape, problem.costs
@@ -99,8 +107,18 @@ def interior_point(problem: Problem, tol: float) -> Steps:
     identity, total_cost = eye(d + 1, A), float(xp.sum(costs))
     # Rows: alpha and, for the hinge, 1 - alpha; their multipliers: surplus and shortfall.
     pairs = 1 if problem.squared else 2
-    duals, slacks, w = zeros((pairs, n), A) + 0.5, zeros((pairs, n), A) + 2, zeros(d + 1, A)
-    side = (1 - 2 * xp.cumulative_sum(zeros(pairs, A) + 1) + 2)[:, None]
+    w, push_off = zeros(d + 1, A), 1.0
+    if start is not None and d == start.w.shape[0]:
+        w, push_off = np.r_[start.w, start.b], 0.1
+    barrier = at_least(costs / xp.max(costs[: n - lumps]), 1.0) ** -1
+    side, margins = like(np.array([[1.0], [-1.0]])[:pairs], A), A @ w
+    slacks = xp.stack(
+        [at_least(sign * (margins - 1), 0.0) + push_off * barrier for sign in (1, -1)]
+    )
+    duals = (
+        2 * slacks[1:, :] if problem.squared else xp.flip(slacks, axis=0) / xp.sum(slacks, axis=0)
+    )
+    slacks, total_barrier = slacks[:pairs, :], pairs * float(costs @ barrier)
 
     def complementarity(duals: Array, slacks: Array) -> float:
         return float(xp.sum((duals * slacks) @ costs))
@@ -119,7 +137,7 @@ def interior_point(problem: Problem, tol: float) -> Steps:
         block = block * weights[:, None]
         return block.T @ block
 
-    best, best_loss, margins = Solution(w[:d], 0.0, duals[0, :], 1.0), total_cost, A @ w
+    best, best_loss = Solution(0 * w[:d], 0.0, duals[0, :], 1.0), total_cost
     while True:
         ratios = slacks / duals
         stiffness = xp.sum(ratios, axis=0) + 0.5 * problem.squared
@@ -133,7 +151,7 @@ def interior_point(problem: Problem, tol: float) -> Steps:
         reach = min(reach, 1.0)
         centring = (complementarity(duals + reach * d_duals, slacks + reach * d_slacks) / mu) ** 3
         dw, d_duals, d_slacks, reach = direction(
-            centring * mu / (pairs * total_cost) - d_duals * d_slacks
+            centring * mu / total_barrier * barrier - d_duals * d_slacks
         )
         length = min(1.0, 0.995 * reach)
         w, duals, slacks = w + length * dw, duals + length * d_duals, slacks + length * d_slacks
@@ -142,7 +160,7 @@ def interior_point(problem: Problem, tol: float) -> Steps:
         loss = small.primal(w[:d], margins * problem.signs)
         gap = (loss - small.dual(alpha)) / loss
         if gap < best.gap or (best.gap == 1 and loss < best_loss):
-            support = cast(alpha / xp.max(alpha) > slacks[0, :], alpha.dtype)
+            support = cast(alpha / xp.max(alpha) > slacks[0, :] * barrier, alpha.dtype)
             best, best_loss = (
                 Solution(w[:d], float(w[d]), alpha * support, min(max(gap, 0.0), 1.0)),
                 loss,

@@ -19,6 +19,8 @@ from ca_learn._core.conventions import fix_signs
 from ca_learn._core.covariance import FactoredCovariance
 from ca_learn._core.eigen import complete_rows
 from ca_learn._core.iteration import Step, Steps, accelerate, run
+from ca_learn._core.products import times_transpose
+from ca_learn._core.threads import on_own_threads
 
 Ranks = Sequence[int | None]
 
@@ -38,7 +40,9 @@ def multiply(T: Array, matrix: Array, axis: int) -> Array:
         return T
     xp, before, after = namespace(T), tuple(T.shape[:axis]), tuple(T.shape[axis + 1 :])
     if math.prod(after) == 1:
-        product = xp.reshape(T, (-1, T.shape[axis])) @ matrix.T
+        product = times_transpose(xp.reshape(T, (-1, T.shape[axis])))(matrix).T
+    elif math.prod(before) == 1:
+        product = times_transpose(xp.reshape(T, (T.shape[axis], -1)).T)(matrix)
     else:
         product = matrix @ xp.reshape(T, (math.prod(before), T.shape[axis], -1))
     return xp.reshape(product, (*before, matrix.shape[0], *after))
@@ -132,6 +136,7 @@ def _settled(tol: float, total: float, eps: float) -> Callable[[float, float], b
     return lambda before, after: before - after <= tol * after + 100 * eps**2 * total
 
 
+@on_own_threads
 def hooi(T: Array, ranks: Ranks | float, tol: float) -> Steps:
     """Higher-order orthogonal iteration; the loss is the squared error."""
     total, found = energy(T), n_mode_svd(T, ranks, sequential=True)
@@ -195,3 +200,13 @@ def project_observed(
         size, previous = squared_norms(residual), size
         direction = residual + (size * reciprocal(previous))[:, None] * direction
     return solution
+
+
+def fill_fibres(T: Array) -> Array:
+    """Complete an array in which whole vectors along the last axis are NaN."""
+    xp, known = namespace(T), T[..., 0] == T[..., 0]
+    basis = spectrum_along(T[known], 1)[1]  # nothing outside their span can be inferred
+    if basis.shape[0] == 0:
+        return xp.where(T == T, T, 0.0)
+    fitted = expand(*run(complete(T @ basis.T, 0.99, 1e-4), 100).state) @ basis
+    return xp.where(known[..., None], T, fitted)

@@ -9,7 +9,15 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ca_learn._base.estimator import fitting
 from ca_learn._base.linear import Transformer
-from ca_learn._base.parameters import ARRAY, FUNCTION, RandomState, generator, integer, one_of
+from ca_learn._base.parameters import (
+    ARRAY,
+    FUNCTION,
+    RandomState,
+    generator,
+    integer,
+    one_of,
+    require_clusters,
+)
 from ca_learn._base.validation import check_weights, finite_matrix, require_shape
 from ca_learn._core.backend import (
     Array,
@@ -118,8 +126,7 @@ class KMeans(ClusterMixin, Transformer):
 
     def _start(self, points: Points, rng: np.random.Generator) -> Array:
         (n, d), k, init = points.X.shape, self.n_clusters, self.init
-        if n < k:
-            raise ValueError(f"n_samples={n} should be >= n_clusters={k}. Ask for fewer clusters.")
+        require_clusters(n, k)
         if isinstance(init, str):
             return (seeding.random_start if init == "random" else seeding.careful_start)(
                 points, k, rng

@@ -120,7 +120,7 @@ class SpectralClustering(ClusterMixin, GraphEstimator):
         self
         """
         X = self._check_fit_input(X)
-        graph = self._build_graph(X, self.degree, self.coef0, self.kernel_params)
+        graph = self._build_graph(X)
         S, normalised, k = graph.affinity, self.cut == "normalized", self.n_clusters
         parts, n = laplacian.components(S), S.shape[0]
         if k == "auto":

@@ -2,7 +2,15 @@
 
 from typing import Any
 
-from ca_learn._base.parameters import SHRINKAGE_PER_VIEW, component_count, per_view, require_rows
+from ca_learn._base.parameters import (
+    SHRINKAGE,
+    component_count,
+    for_each_view,
+    per_view,
+    require_rows,
+)
+from ca_learn._base.report import add_wilks
+from ca_learn._base.summary import Summary
 from ca_learn._base.two_views import TwoViewEstimator, summed_correlations
 from ca_learn._base.validation import check_weights
 from ca_learn._core.backend import Array, namespace
@@ -30,6 +38,8 @@ class CCA(TwoViewEstimator):
     correlations_ : array of shape (n_components,)
         Pearson's, of the training variates. They are optimistic on wide data, where
         :meth:`score` on held-out rows is honest.
+    eigenvalues_ : array of shape (n_components,)
+        The squares of what is maximised: of the correlations, if there is no shrinkage.
     x_weights_, y_weights_ : array of shape (n_columns, n_components)
         From centred data to variates of unit variance (divisor n - 1).
     x_loadings_, y_loadings_ : array of shape (n_columns, n_components)
@@ -47,7 +57,9 @@ class CCA(TwoViewEstimator):
     array([0.796, 0.201, 0.073])
     """
 
-    _rules = {"shrinkage": SHRINKAGE_PER_VIEW}
+    _component_name = "CV"
+    _rules = {"shrinkage": for_each_view(SHRINKAGE)}
+    _wilks: tuple[Any, ...]
 
     def __init__(self, n_components: int | None = None, *, shrinkage: Any = None) -> None:
         self.n_components = n_components
@@ -79,8 +91,8 @@ class CCA(TwoViewEstimator):
             x_loadings_=x_cross.T / unbias,
             y_loadings_=y_cross.T / unbias,
             shrinkage_=pairs.shrinkage,
-            _ranks=pairs.ranks,
-            _n_samples=sample.n,
+            eigenvalues_=pairs.squares[:k],
+            _wilks=(pairs.squares, sample.n, pairs.ranks, any(pairs.shrinkage)),
         )
 
     def score(self, X: Array, y: Array, sample_weight: Array = None) -> float:
@@ -100,3 +112,6 @@ class CCA(TwoViewEstimator):
         U = project(X, self._origin, self._weights)
         V = project(self._check_second_view(y, X), self._y_origin, self._y_weights)
         return summed_correlations(U, V, check_weights(sample_weight, X))
+
+    def _add_to(self, summary: Summary) -> None:
+        add_wilks(summary, *self._wilks)

@@ -14,12 +14,14 @@ from ca_learn._base.parameters import (
     require_classes,
     require_rows,
 )
+from ca_learn._base.report import add_wilks
 from ca_learn._base.streaming import MomentEstimator
+from ca_learn._base.summary import Summary
 from ca_learn._base.validation import check_labels, check_priors, check_weights
 from ca_learn._core.backend import Array, eye, namespace
 from ca_learn._core.memory import require_square
 from ca_learn._core.moments import moments
-from ca_learn._core.reduced_rank import Shrinkage
+from ca_learn._core.reduced_rank import NOISELESS, Shrinkage
 from ca_learn._core.sample import Sample, describe
 from ca_learn._solvers.discriminant import discriminants
 
@@ -68,7 +70,9 @@ class LinearDiscriminantAnalysis(ProbabilisticClassifier, LinearTransformer, Mom
     """
 
     _takes = ("sparse", "dask", "device")
+    _component_name = "LD"
     _rules = {"priors": ARRAY | NONE, "store_covariance": FLAG}
+    _wilks: tuple[Any, ...]
 
     def __init__(
         self,
@@ -147,11 +151,18 @@ class LinearDiscriminantAnalysis(ProbabilisticClassifier, LinearTransformer, Mom
             xbar_=fisher.centre,
             priors_=priors,
             shrinkage_=fisher.shrinkage,
-            _all_ratios=fisher.ratios,
-            _n_samples=sample.n,
+            _wilks=(
+                fisher.ratios / (1 + fisher.ratios),
+                sample.n,
+                (fisher.rank, c - 1),
+                fisher.shrinkage > NOISELESS,
+            ),
         )
         if self.store_covariance:
             require_square(d, 3, X, "Leave store_covariance as False.")
             identity = eye(d, priors)
             S = sample.covariance.times(identity)
             self._store(X, covariance_=S * (1 - fisher.shrinkage * (1 - identity)))
+
+    def _add_to(self, summary: Summary) -> None:
+        add_wilks(summary, *self._wilks)

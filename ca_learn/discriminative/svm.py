@@ -10,6 +10,8 @@ from scipy import sparse
 from ca_learn._base.estimator import fitting
 from ca_learn._base.linear import LinearClassifier
 from ca_learn._base.parameters import FLAG, MAPPING, number, one_of, require_classes
+from ca_learn._base.report import feature_names, matrix_table
+from ca_learn._base.summary import Summary, Table
 from ca_learn._base.validation import check_labels, check_weights
 from ca_learn._core.backend import (
     Array,
@@ -86,6 +88,9 @@ class LinearSVM(LinearClassifier):
         "warm_start": FLAG,
     }
     intercept_: Array
+    margin_: Array
+    support_: Array
+    _pairs: Array
 
     def __init__(
         self,
@@ -220,4 +225,23 @@ class LinearSVM(LinearClassifier):
         decisions = super()._decide(block)
         return (
             decisions if self._pairs is None else svm.votes(decisions, like(self._pairs, decisions))
+        )
+
+    def _add_to(self, summary: Summary) -> None:
+        classes = self.classes_.tolist()
+        names = (
+            classes
+            if len(classes) > 2 and self._pairs is None
+            else [f"{b} against {a}" for a, b in combinations(classes, 2)]
+        )
+        summary.facts["support vectors"] = self.support_.shape[0]
+        summary.tables["margins"] = Table(
+            {
+                "problem": names,
+                "margin": to_numpy(self.margin_),
+                "intercept": to_numpy(self.intercept_),
+            }
+        )
+        summary.tables["weights"] = matrix_table(
+            "feature", feature_names(self), names, self.coef_.T
         )

@@ -63,7 +63,7 @@ class FastICA(InvertibleTransformer):
         Keywords for `fun`: ``{"alpha": a}`` for "logcosh", with a in [1, 2].
     w_init : array-like of shape (n_components, n_components), default=None
         The first rotation; None draws one.
-    tol : float, default=1e-6
+    tol : float, default=1e-5
         Stop when a full step turns no row by more than this, as 1 - cos.
     max_iter : int, default=2000
     random_state : int, RandomState or Generator, default=None
@@ -93,6 +93,7 @@ class FastICA(InvertibleTransformer):
     """
 
     _takes = ("dask", "device")
+    _component_name = "IC"
     _rules = {
         "algorithm": one_of("parallel", "deflation"),
         "whiten": one_of("unit-variance", "arbitrary-variance") | _FALSE,
@@ -110,7 +111,7 @@ class FastICA(InvertibleTransformer):
         fun: Any = "logcosh",
         fun_args: dict[str, Any] | None = None,
         w_init: Array = None,
-        tol: float = 1e-6,
+        tol: float = 1e-5,
         max_iter: int = 2000,
         random_state: RandomState = None,
         verbose: bool = False,

@@ -5,7 +5,7 @@ from typing import Any
 
 from scipy import sparse
 
-from ca_learn._base.gaussian import SubspaceModel, overall_scale
+from ca_learn._base.gaussian import SubspaceModel
 from ca_learn._base.parameters import (
     FLAG,
     RandomState,
@@ -32,7 +32,7 @@ from ca_learn._core.moments import Moments
 from ca_learn._core.sample import Sample, choose_route, describe_for_axes, from_moments
 from ca_learn._solvers import principal
 from ca_learn._solvers.incomplete import Incomplete, incomplete_em
-from ca_learn._solvers.linear_gaussian import LinearGaussian
+from ca_learn._solvers.linear_gaussian import LinearGaussian, overall_scale
 from ca_learn._solvers.rotation import explained_variances, rotation_matrix
 
 
@@ -98,6 +98,7 @@ class PCA(SubspaceModel):
     """
 
     _takes = ("missing", "sparse", "dask", "device")
+    _component_name = "PC"
     _rules = {
         "n_components": integer(1) | number(0, 1, strict=True) | one_of("mle", None),
         "svd_solver": one_of("auto", "full", "covariance_eigh", "snapshot", "arpack", "randomized"),
@@ -214,7 +215,9 @@ class PCA(SubspaceModel):
         model = LinearGaussian.isotropic(
             mean, variances, axes, principal.isotropic_noise(found, rounding)
         )
-        self._set_model(X, LinearGaussian(mean, model.loadings * units, model.noise * units**2))
+        if scale is not None:
+            model = LinearGaussian(mean, model.loadings * units, model.noise * units**2)
+        self._set_model(X, model)
         self._subspace = axes, reciprocal(variances), 1 / units
 
         sd = xp.sqrt(variances)
@@ -226,11 +229,20 @@ class PCA(SubspaceModel):
             variances = beside(explained_variances(loadings, T), mean)
             sd = xp.sqrt(variances)
             components = scale_rows(standard, sd)
-        gains = reciprocal(sd) if self.whiten else cast(sd > 0, sd.dtype)
-        self._set_projection(X, mean, scale_rows(components, gains) / units)
+        weights, patterns = (
+            components,
+            scale_rows(loadings, reciprocal(sd)) if self.rotation else axes,
+        )
+        if self.whiten:
+            weights, patterns = scale_rows(components, reciprocal(sd)), loadings
+        elif not xp.all(sd > 0):
+            weights = scale_rows(components, cast(sd > 0, sd.dtype))
+        if scale is not None:
+            weights, patterns = weights / units, patterns * units
+        self._set_projection(X, mean, weights)
         self._store(
             X,
-            _patterns=(loadings if self.whiten else scale_rows(loadings, reciprocal(sd))) * units,
+            _patterns=patterns,
             components_=components,
             loadings_=loadings.T,
             explained_variance_=variances,

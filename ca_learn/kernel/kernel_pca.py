@@ -8,8 +8,8 @@ from ca_learn._base.estimator import fitting
 from ca_learn._base.kernel import (
     KernelEstimator,
     centrable,
-    kernel_matrix,
     landmarks_of,
+    scores_by_map,
     similarity_to,
 )
 from ca_learn._base.linear import Transformer, reconstruct
@@ -28,9 +28,8 @@ from ca_learn._core.backend import (
     reciprocal,
     scale_rows,
 )
-from ca_learn._core.kernels import Kernel
+from ca_learn._core.kernels import Kernel, kernel_matrix
 from ca_learn._core.memory import require_square
-from ca_learn._core.products import project
 from ca_learn._solvers import kernel_axes
 from ca_learn._solvers.kernel_axes import KernelAxes
 
@@ -90,6 +89,7 @@ class KernelPCA(KernelEstimator, Transformer):
     """
 
     _takes = ("sparse", "dask", "device")
+    _component_name = "PC"
     _rules = KernelEstimator._rules | {
         "fit_inverse_transform": FLAG,
         "remove_zero_eig": FLAG,
@@ -204,12 +204,7 @@ class KernelPCA(KernelEstimator, Transformer):
         self.X_transformed_fit_ = scores
 
     def _scores(self, X: Array) -> Array:
-        kernel, (baseline, coefficients) = Kernel(*self._kernel), self._map
-        if kernel.name == "linear":
-            return project(X, baseline, coefficients.T)
-        return kernel_axes.kernel_scores(
-            similarity_to(kernel, self.X_fit_, X), X, baseline, coefficients
-        )
+        return scores_by_map(Kernel(*self._kernel), X, self.X_fit_, *self._map)
 
     def transform(self, X: Array) -> Array:
         """Project each row on the components.

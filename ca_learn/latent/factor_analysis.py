@@ -3,7 +3,9 @@
 import math
 import warnings
 
-from ca_learn._base.gaussian import GaussianModel, overall_scale
+import numpy as np
+
+from ca_learn._base.gaussian import GaussianModel
 from ca_learn._base.parameters import (
     ARRAY,
     NONE,
@@ -13,13 +15,18 @@ from ca_learn._base.parameters import (
     one_of,
     require_rows,
 )
+from ca_learn._base.report import component_names, matrix_table
+from ca_learn._base.summary import Summary
 from ca_learn._base.validation import finite_vector
-from ca_learn._core.backend import Array, count, double, namespace, precision, reciprocal
+from ca_learn._core.backend import Array, count, double, namespace, precision, reciprocal, to_numpy
 from ca_learn._core.covariance import Covariance
-from ca_learn._core.sample import Sample, describe
+from ca_learn._core.moments import Moments
+from ca_learn._core.reduced_rank import whitening
+from ca_learn._core.sample import Sample, describe, from_moments
+from ca_learn._solvers import inference
 from ca_learn._solvers.factor import canonical, factor_analysis
 from ca_learn._solvers.incomplete import Incomplete, incomplete_em
-from ca_learn._solvers.linear_gaussian import LinearGaussian
+from ca_learn._solvers.linear_gaussian import LinearGaussian, units_of
 from ca_learn._solvers.rotation import explained_variances, rotation_matrix
 
 _HEYWOOD = 0.005
@@ -78,11 +85,16 @@ class FactorAnalysis(GaussianModel):
     """
 
     _takes = ("missing", "dask", "device")
+    _component_name = "F"
     _rules = {
         "scores": one_of("regression", "bartlett"),
         "min_uniqueness": number(0, 1, strict=True),
         "noise_variance_init": ARRAY | NONE,
     }
+    loadings_: Array
+    uniquenesses_: Array
+    explained_variance_: Array
+    factor_correlation_: Array
 
     def __init__(
         self,
@@ -127,7 +139,7 @@ class FactorAnalysis(GaussianModel):
     def _solve(self, sample: Sample, X: Array) -> None:
         xp, deviations = namespace(sample.mean), sample.covariance.deviations()
         R = sample.covariance.scaled(reciprocal(deviations))
-        k, unit, start = self._count(R, sample.n), _units(deviations), None
+        k, unit, start = self._count(R, sample.n), units_of(deviations), None
         if self.noise_variance_init is not None:
             start = (
                 double(finite_vector(self.noise_variance_init, "noise_variance_init", unit))
@@ -145,7 +157,7 @@ class FactorAnalysis(GaussianModel):
     def _solve_incomplete(self, data: Incomplete) -> None:
         deviations = namespace(data.X).sqrt(data.variances)
         unit, filled = (
-            _units(deviations),
+            units_of(deviations),
             describe(data.filled(deviations), data.weights).covariance,
         )
         k = self._count(filled.scaled(reciprocal(filled.deviations())), data.n)
@@ -159,7 +171,7 @@ class FactorAnalysis(GaussianModel):
     def _publish(
         self, X: Array, origin: Array, deviations: Array, standard: LinearGaussian
     ) -> None:
-        xp, unit, varies = namespace(origin), _units(deviations), deviations > 0
+        xp, unit, varies = namespace(origin), units_of(deviations), deviations > 0
         W, noise = canonical(standard.loadings, standard.noise), standard.noise
         model = LinearGaussian(origin + standard.mean * unit, W * unit, noise * unit**2)
         T = rotation_matrix(W, self.rotation, precision(X))
@@ -183,7 +195,24 @@ class FactorAnalysis(GaussianModel):
             heywood_=uniquenesses <= _HEYWOOD * (1 + 1e-9),
         )
 
-
-def _units(deviations: Array) -> Array:
-    """A constant column borrows the others' scale, for its floored noise."""
-    return namespace(deviations).where(deviations > 0, deviations, overall_scale(deviations**2))
+    def _add_to(self, summary: Summary) -> None:
+        L, Phi = to_numpy(double(self.loadings_)), to_numpy(double(self.factor_correlation_))
+        (d, k), names = L.shape, component_names(self, L.shape[1])
+        shares = to_numpy(self.explained_variance_) / d
+        summary["components"].columns.update(share=shares, cumulative=np.cumsum(shares))
+        if self.rotation in ("promax", "oblimin"):
+            summary.tables["factor correlations"] = matrix_table("factor", names, names, Phi)
+        sample = self._moments and from_moments(Moments(**self._moments))
+        if not sample or d < 2 or (white := whitening(sample.covariance)).rank < d:
+            summary.facts["tests"] = "need complete rows and independent columns"
+            return
+        R = to_numpy(white.axes.T * white.values @ white.axes)
+        summary.facts["KMO"] = inference.sampling_adequacy(R)
+        tests = {"sphericity (Bartlett)": inference.sphericity(R, sample.n)}
+        if (d - k) ** 2 > d + k:
+            model = L @ Phi @ L.T + np.diag(to_numpy(self.uniquenesses_))
+            tests["the factors suffice"] = inference.factor_fit(R, model, k, sample.n)
+        columns = "chi_square", "dof", "p_value"
+        summary.tables["tests"] = matrix_table(
+            "hypothesis", list(tests), columns, np.array(list(tests.values()))
+        )

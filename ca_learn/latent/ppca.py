@@ -2,7 +2,7 @@
 
 import math
 
-from ca_learn._base.gaussian import SubspaceModel, overall_scale
+from ca_learn._base.gaussian import SubspaceModel
 from ca_learn._base.parameters import (
     RandomState,
     component_count,
@@ -14,7 +14,7 @@ from ca_learn._core.backend import Array, like, namespace, precision, reciprocal
 from ca_learn._core.sample import Sample, describe_for_axes
 from ca_learn._solvers.factor import em
 from ca_learn._solvers.incomplete import Incomplete, incomplete_em
-from ca_learn._solvers.linear_gaussian import LinearGaussian
+from ca_learn._solvers.linear_gaussian import LinearGaussian, overall_scale
 from ca_learn._solvers.principal import Axes, axes_of_model, isotropic_noise, principal_axes
 
 
@@ -64,6 +64,7 @@ class PPCA(SubspaceModel):
     """
 
     _takes = ("missing", "dask", "device")
+    _component_name = "PC"
     _rules = {"solver": one_of("auto", "em")}
 
     def __init__(

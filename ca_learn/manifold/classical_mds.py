@@ -59,6 +59,7 @@ class ClassicalMDS(DistanceEstimator):
     """
 
     _takes = ("device",)
+    _component_name = "Axis"
     _rules = DistanceEstimator._rules | {"correction": one_of(None, "cailliez", "lingoes")}
 
     def __init__(

@@ -3,12 +3,13 @@
 import math
 from typing import Any, Self
 
-import numpy as np
 from sklearn.utils import Tags
 
 from ca_learn._base.estimator import fitting
 from ca_learn._base.linear import Transformer
-from ca_learn._base.parameters import NONE, Rule, integer, one_of
+from ca_learn._base.parameters import NONE, RANKS, integer, one_of, sequence_of
+from ca_learn._base.report import axes_table
+from ca_learn._base.summary import Summary
 from ca_learn._base.validation import as_table
 from ca_learn._core.backend import (
     Array,
@@ -22,12 +23,6 @@ from ca_learn._core.backend import (
 )
 from ca_learn._solvers import tucker
 from ca_learn._solvers.tucker import Decomposition
-
-
-def _sequence_of(entry: Rule, wording: str) -> Rule:
-    return Rule(
-        lambda v: isinstance(v, tuple | list | np.ndarray) and all(map(entry.accepts, v)), wording
-    )
 
 
 class Tucker(Transformer):
@@ -45,7 +40,7 @@ class Tucker(Transformer):
         The shape of one sample, if X is given as a table with a row per sample.
     solver : {"hooi", "hosvd"}, default="hooi"
         "hosvd" is the truncated N-mode SVD, which "hooi" refines by alternation.
-    tol : float, default=1e-5
+    tol : float, default=1e-4
         Stop when an iteration lowers the squared error by less than this share.
     max_iter : int, default=5000
     verbose : bool, default=False
@@ -73,9 +68,8 @@ class Tucker(Transformer):
 
     _takes = ("missing", "device")
     _rules = {
-        "ranks": _sequence_of(integer(1) | NONE, "a positive integer or None for each axis")
-        | Rule(lambda v: isinstance(v, float) and 0 < v <= 1, "a share in (0, 1]"),
-        "sample_shape": _sequence_of(integer(1), "a tuple of positive integers") | NONE,
+        "ranks": RANKS,
+        "sample_shape": sequence_of(integer(1), "a tuple of positive integers") | NONE,
         "solver": one_of("hooi", "hosvd"),
     }
     core_: Array
@@ -87,7 +81,7 @@ class Tucker(Transformer):
         *,
         sample_shape: tuple[int, ...] | None = None,
         solver: str = "hooi",
-        tol: float = 1e-5,
+        tol: float = 1e-4,
         max_iter: int = 5000,
         verbose: bool = False,
     ) -> None:
@@ -154,6 +148,11 @@ class Tucker(Transformer):
         self.core_, self.ranks_ = copy(found.core), tuple(found.ranks)
         self.factors_ = [None if U is None else U.T for U in found.factors]
         self._n_features_out = self.ranks_[0] or math.prod(found.core.shape[1:])
+
+    def _add_to(self, summary: Summary) -> None:
+        kept = tucker.energy(self.core_)
+        summary.facts["share of the energy"] = kept / (kept + self.loss_curve_[-1] or 1.0)
+        summary.tables["axes"] = axes_table(self.core_, self.factors_)
 
     def _basis(self, X: Array) -> tuple[Any, Any, Array]:
         """Maps between rows and orthonormal coordinates, and each coordinate's scale."""

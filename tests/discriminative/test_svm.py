@@ -66,6 +66,16 @@ def test_the_large_route_reaches_the_optimum_of_the_small(monkeypatch, loss, fit
     assert_close(model.coef_, coef, 1e-2)
 
 
+def test_many_sparse_problems_share_their_rows_safely():
+    rng = np.random.default_rng(0)
+    X = sparse.hstack(
+        [rng.random((3000, 1)), sparse.random_array((3000, 20000), density=5e-3, rng=rng)]
+    )
+    model = LinearSVM().fit(X, y := rng.integers(6, size=3000))
+    hinge = np.maximum(1 - (2 * np.eye(6)[y] - 1) * (X @ model.coef_.T + model.intercept_), 0)
+    assert np.sum(model.coef_**2) / 2 + hinge.sum() == pytest.approx(model.loss_curve_[-1])
+
+
 def test_a_warm_start_gets_the_same_answer_sooner():
     X, y = blobs(600, 5, 3, separation=2)
     warm, cold = (

@@ -17,6 +17,7 @@ IMPUTERS = [
     ca.NMF(3),
     ca.NMF(3, solver="mu"),
     ca.Tucker((None, 3)),
+    ca.ExponentialFamilyPCA(3),
 ]
 takers = pytest.mark.parametrize("cls", taking("missing"), ids=name_of)
 

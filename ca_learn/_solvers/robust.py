@@ -1,0 +1,158 @@
+"""Low rank under gross errors in single entries. NaN is an error of which we know the place."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ca_learn._core.backend import Array, pad_rows, squared_norms
+from ca_learn._core.covariance import FactoredCovariance
+from ca_learn._core.iteration import Step, Steps, settle_rows
+from ca_learn._core.products import split_gaps
+from ca_learn._solvers.reweighted import solve_rows
+
+_BALANCE = 3e-3  # the relative dual residual; the objective is then good to about its square
+
+
+class LowRank(NamedTuple):
+    scores: Array  # (n, k)
+    axes: Array  # (k, d)
+    mean: Array  # (d,)
+    scales: Array = None  # (d,) of the M-estimator's loss
+
+
+def _leading(M: Array, k: int | None) -> tuple[Array, Array]:
+    values, axes = FactoredCovariance(M, np.zeros(M.shape[1])).spectrum(k)
+    return np.sqrt(values), axes
+
+
+def _shrink_singular_values(M: Array, threshold: float, guess: int) -> tuple[Array, Array, float]:
+    """Scores and axes of the result, and its nuclear norm, from the smaller Gram matrix."""
+    wide = M.shape[0] < M.shape[1]
+    tall = M.T if wide else M
+    gram = FactoredCovariance(tall, np.zeros(tall.shape[1])).one_pass()
+    k = min(guess + guess // 4 + 2, tall.shape[1])
+    while (
+        len(values := (found := gram.spectrum(k))[0]) == k < tall.shape[1]
+        and values[-1] > threshold**2
+    ):
+        k = min(4 * k, tall.shape[1])
+    singular, axes = np.sqrt(values[values > threshold**2]), found[1][values > threshold**2]
+    scores = tall @ axes.T * (1 - threshold / singular)
+    return *((axes.T, scores.T) if wide else (scores, axes)), float(np.sum(singular - threshold))
+
+
+def pursuit(X: Array, alpha: float, tol: float) -> Steps:
+    """min |Y|_* + alpha |X - Y|_1 (Candes et al., 2011), by ADMM with a growing step."""
+    values, seen = split_gaps(X)
+    costs = alpha if seen.all() else alpha * seen
+    typical = np.median(np.abs(values[values != 0])) if values.any() else 1.0
+    step, size = 0.25 / typical, np.linalg.norm(values.clip(-10 * typical, 10 * typical)) + 1e-300
+    # With the scaled multiplier U = clip(V), the errors are V - U: one array holds both.
+    V, scores = values, np.zeros((len(X), 0))
+    U = V.clip(-costs / step, costs / step)
+    E = V - U
+    while True:
+        target = values - E
+        target += U
+        scores, axes, nuclear = _shrink_singular_values(target, 1 / step, scores.shape[1])
+        misfit = values - scores @ axes
+        V = misfit + U
+        U, previous_U = V.clip(-costs / step, costs / step), U
+        E, previous_E = np.subtract(V, U, out=V), E
+        primal = np.linalg.norm(np.subtract(U, previous_U, out=previous_U)) / size
+        dual = np.linalg.norm(np.subtract(E, previous_E, out=previous_E)) / (
+            np.linalg.norm(U) + 1e-300
+        )
+        loss = nuclear + float(np.sum(np.abs(misfit, out=misfit) * costs))
+        yield Step(
+            LowRank(scores, axes, np.zeros(X.shape[1])), loss, primal <= tol and dual <= _BALANCE
+        )
+        # A longer step enforces Y + E = X sooner, but too early it would freeze the split.
+        if dual <= max(_BALANCE, primal):
+            step, U = step * 1.5, U / 1.5
+
+
+def least_deviations(X: Array, axes: Array) -> Array:
+    """Each row's coordinates on orthonormal axes with the least absolute error, by ADMM."""
+    (values, seen), k = split_gaps(X), len(axes)
+    unit = (
+        np.abs(values).sum(axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
+        + 1e-300
+    )
+
+    def update(state: Array, values: Array, seen: Array) -> tuple[Array, Array]:
+        z, threshold, U = np.split(state, [k, k + 1], axis=1)
+        start, misfit = z, values - z @ axes
+        for _ in range(10):
+            U, previous = (misfit + U).clip(-threshold * seen, threshold * seen), U
+            move = (2 * U - previous) @ axes.T
+            z, misfit = z + move, misfit - move @ axes
+        # The threshold follows the errors down, as far as the typical one.
+        typical = (
+            np.sqrt(np.abs(misfit) * seen).sum(axis=1, keepdims=True) ** 2
+            / np.maximum(seen.sum(axis=1, keepdims=True), 1) ** 2
+        )
+        lowered = np.clip(typical / 10, threshold / 2, threshold) + 1e-300
+        change = squared_norms(z - start) + squared_norms(U - previous)
+        return np.hstack([z, lowered, U * (lowered / threshold)]), change > 1e-14 * (
+            squared_norms(z) * 1e-4 + 1e2 * typical[:, 0] ** 2 * X.shape[1]
+        )
+
+    start = np.hstack([np.zeros((len(X), k)), np.ones((len(X), 1)), 0 * values])
+    return settle_rows(update, start, values / unit, seen, max_iter=100)[:, :k] * unit
+
+
+def _weights(errors: Array, seen: Array, scales: Array) -> Array:
+    """Geman and McClure's loss e^2 / (e^2 + s^2) lies under the parabola with this curvature."""
+    return seen * (scales / (errors**2 + scales**2)) ** 2
+
+
+def _scales(errors: Array, seen: Array, floor: float) -> Array:
+    """2.3 sqrt(3) robust deviations for each feature, and at least sqrt(3) of the overall one."""
+    sizes = np.where(seen > 0, np.abs(errors), np.nan)
+    return np.maximum(
+        1.4826 * 3**0.5 * np.maximum(2.3 * np.nanmedian(sizes, axis=0), np.nanmedian(sizes)), floor
+    )
+
+
+def m_estimator(X: Array, k: int, tol: float) -> Steps:
+    """De la Torre and Black, 2003, by reweighted least squares as the scales anneal.
+
+    The loss rises while the scales shrink, and never once they are fixed.
+    """
+    middle = np.nanmedian(X, axis=0)
+    values, seen = split_gaps(X - middle)
+    unit = np.median(np.abs(values[values != 0])) if values.any() else 1.0
+    values, ones = values / unit, np.ones(len(X))
+    clipped = values.clip(-(bound := 2 * _scales(values, seen, 1e-6)), bound)
+    W, mean = pad_rows(_leading(clipped, k)[1], k), 0 * middle
+    Z = clipped @ W.T
+    errors, loss = values - Z @ W, np.inf
+    scales, annealing = 3 * _scales(errors, seen, 1e-6), True
+    while True:
+        weights = _weights(errors, seen, scales)
+        Z = solve_rows(weights, W, (weights * (values - mean)) @ W.T)
+        weights, design = _weights(values - mean - Z @ W, seen, scales).T, np.vstack([Z.T, ones])
+        both = solve_rows(weights, design, (weights * values.T) @ design.T)
+        W, mean = both[:, :k].T, both[:, k]
+        errors = values - mean - Z @ W
+        loss, previous = float(np.sum(seen * errors**2 / (errors**2 + scales**2))), loss
+        yield Step(
+            LowRank(Z * unit, W, middle + mean * unit, scales * unit),
+            loss,
+            not annealing and previous - loss <= tol * (loss + 1),
+        )
+        if annealing:
+            lowered = np.clip(_scales(errors, seen, 1e-6), 0.8 * scales, scales)
+            annealing, scales, loss = bool(np.mean(lowered / scales) < 0.999), lowered, np.inf
+
+
+def reweighted_scores(X: Array, axes: Array, scales: Array) -> Array:
+    """Each centred row's z under the M-estimator's loss, from its least absolute errors."""
+
+    def update(Z: Array, values: Array, seen: Array) -> tuple[Array, Array]:
+        weights = _weights(values - Z @ axes, seen, scales)
+        new = solve_rows(weights, axes, (weights * values) @ axes.T)
+        return new, squared_norms(new - Z) > 1e-18 * squared_norms(new)
+
+    return settle_rows(update, least_deviations(X, axes), *split_gaps(X), max_iter=200)

@@ -1,0 +1,112 @@
+"""Newton's method on a hinge whose corner is rounded, ever less.
+
+It comes close in a dozen steps and then crawls, so it serves to find the rows near the
+margin. The squared hinge is smooth already, and for that it is exact.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from ca_learn._core.backend import Array, dense, positive_solver, squared_norms
+from ca_learn._core.blocks import add
+from ca_learn._core.iteration import Step, Steps
+from ca_learn._core.moments import cross_products
+from ca_learn._core.threads import even_slices, parallel_fold
+from ca_learn._solvers.svm_interior import Problem, Solution
+
+_WIDTHS = (2.0, 0.7, 0.22, 0.07)  # of the corner, in units of the margin
+
+
+def cost(n: int, d: int) -> float:
+    """Flops of a typical solve."""
+    return 2 * n * d * d + 5 * d**3 + 500 * n * d
+
+
+def _curvature(problem: Problem, size: float, rows: np.ndarray) -> Array:
+    """The cost-weighted Gram matrix of these rows, with a column for the intercept."""
+    # For the hinge it only guides damped steps, and single precision will do.
+    d, dtype = (
+        problem.rows.shape[1],
+        np.float32 if not problem.squared and 1e-20 < size < 1e20 else float,
+    )
+
+    def of_part(part: slice) -> Array:
+        block, roots = (
+            np.empty((part.stop - part.start, d + 1), dtype),
+            np.sqrt(problem.costs[rows[part]]),
+        )
+        block[:, :d], block[:, d] = dense(problem.rows[rows[part]]), problem.intercept
+        if problem.rest is not None:
+            block[:, :d] -= problem.rest
+        block *= roots[:, None]
+        return cross_products(block)
+
+    return parallel_fold(
+        of_part, add, even_slices(len(rows), 1 if len(rows) < 200 else 2 * -(-len(rows) // 4096))
+    )
+
+
+def _line_search(
+    z: Array, rate: Array, pull: Array, top: float, slope: float, bend: float
+) -> float:
+    """The root of slope + bend t - pull @ clip(z - rate t, 0, top), which rises with t."""
+    low, high, t = 0.0, np.inf, 1.0
+    for _ in range(30):
+        moved = z - t * rate
+        value = slope + bend * t - pull @ moved.clip(0, top)
+        low, high = (low, t) if value > 0 else (t, high)
+        guess = t - value / (bend + (pull * rate) @ ((moved > 0) & (moved < top)) + 1e-300)
+        if abs(guess - t) < 1e-2 * t:
+            break
+        t = guess if low < guess < min(high, 4 * t) else min((low + high) / 2, 2 * t)
+    return t
+
+
+def smoothed_newton(problem: Problem, tol: float) -> Steps:
+    """Ends, unconverged, when it has done what it is good for."""
+    rows, signs, costs = problem[:3]
+    (n, d), top = rows.shape, np.inf if problem.squared else 1.0
+    curvature = partial(_curvature, problem, float(costs @ squared_norms(rows)))
+    w, b, margins = np.zeros(d), 0.0, np.zeros(n)
+    ridge, curved, gram = (
+        np.r_[np.ones(d), not problem.intercept],
+        np.ones(n, bool),
+        curvature(np.arange(n)),
+    )
+    # Rare features may have no row in the corner; a trace of the others keeps their steps short.
+    damping = gram.diagonal() * (1e-12 if problem.squared else 1e-4)
+    alpha, pulled = np.zeros(n), np.zeros(d)
+    for width in (0.5,) if problem.squared else _WIDTHS:
+        for attempt in range(30 if problem.squared else 8):
+            z = (1 - margins) / width
+            alpha, change = z.clip(0, top), costs * signs * (z.clip(0, top) - alpha)
+            (changed,) = np.nonzero(change)
+            pulled += (
+                problem.combine(change)
+                if len(changed) > n / 4
+                else problem._replace(rows=rows[changed]).combine(change[changed])
+            )
+            now = (z > 0) & (z < top)
+            if np.count_nonzero(now != curved) > np.count_nonzero(now):
+                gram = curvature(np.flatnonzero(now))
+            else:
+                gram += curvature(np.flatnonzero(now & ~curved))
+                gram -= curvature(np.flatnonzero(curved & ~now))
+            descent, curved = np.r_[pulled - w, costs * alpha @ signs * problem.intercept], now
+            hessian = gram / width
+            hessian[np.diag_indices(d + 1)] += ridge + damping / width
+            step = positive_solver(hessian)(descent)
+            loss = problem.primal(w, signs * margins)
+            if problem.squared:
+                gap = max(1 - problem.dual(alpha) / loss, 0.0)
+                yield Step(Solution(w, b, alpha, gap), loss, gap <= tol)
+            else:
+                yield Step(Solution(w, b, alpha, 1.0), loss, False)
+                if attempt and step @ descent < 0.3 * (
+                    loss - w @ w / 2 - costs * alpha @ (1 - margins)
+                ):
+                    break  # what is left to gain is less than the rounding of the corner costs
+            rate = signs * (problem.decisions(step[:d]) + step[d])
+            t = _line_search(z, rate / width, costs * rate, top, w @ step[:d], step[:d] @ step[:d])
+            w, b, margins = w + t * step[:d], b + t * step[d], margins + t * rate

@@ -1,0 +1,109 @@
+"""Locality preserving projections."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from ca_learn._base.estimator import fitting
+from ca_learn._base.graph import ROW_AFFINITY, GraphEstimator
+from ca_learn._base.linear import InvertibleTransformer
+from ca_learn._base.parameters import component_count
+from ca_learn._core.backend import Array, pad_rows, precision
+from ca_learn._core.conventions import signs
+from ca_learn._core.eigen import eigenpairs
+from ca_learn._core.graphs import row_sums
+from ca_learn._core.products import project
+from ca_learn._core.reduced_rank import whitening
+from ca_learn._core.sample import describe
+
+
+class LPP(GraphEstimator, InvertibleTransformer):
+    r"""Locality preserving projections: minimise :math:`\sum_{ij} S_{ij} \|A^T x_i - A^T x_j\|^2` with :math:`Z^T D Z = I`.
+
+    This is :class:`LaplacianEigenmaps` with coordinates that are linear in x, about the
+    degree-weighted mean. With as many features as rows the two coincide on the training
+    set, and LPP overfits: put :class:`PCA` first.
+
+    Parameters
+    ----------
+    n_components : int, default=None
+        None means two, or as many as the data allow.
+    affinity, n_neighbors, gamma, degree, coef0, kernel_params
+        As in :class:`SpectralClustering`, but not "precomputed".
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components, n_features)
+    eigenvalues_ : array of shape (n_components,)
+        Ascending; zero, with a zero component, past the rank.
+    mean_ : array of shape (n_features,)
+    affinity_matrix_ : sparse or dense array
+
+    Examples
+    --------
+    Two long parallel bars: neighbours differ along them, not across.
+
+    >>> import numpy as np
+    >>> from ca_learn import LPP
+    >>> X = np.array([[x, y] for x in range(30) for y in (0, 9)])
+    >>> np.abs(np.sign(LPP(1, n_neighbors=4).fit(X).components_.round(9)))
+    array([[0., 1.]])
+    """
+
+    _takes = ()
+    _rules = GraphEstimator._rules | {"affinity": ROW_AFFINITY}
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        affinity: Any = "local_scaling",
+        n_neighbors: int = 10,
+        gamma: float | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.affinity = affinity
+        self.n_neighbors = n_neighbors
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+
+    @fitting
+    def fit(self, X: Array, y: Any = None) -> Self:
+        """Build the graph and find the directions.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        X = self._check_fit_input(X)
+        k = component_count(
+            self.n_components, 2, X.shape[1], X.shape[0], "min(n_samples, n_features)"
+        )
+        graph = self._build_graph(X)
+        S, points, degrees = graph.affinity, graph.linker.points, row_sums(graph.affinity)
+        sample = describe(points.astype(X.dtype), degrees)
+        white = whitening(sample.covariance)
+        rows = white.rows(0.0) / np.sqrt(degrees.sum())
+        Z = project(points, sample.mean, rows.T)  # Z'DZ = I, so Z'LZ = I - Z'SZ
+        values, directions = eigenpairs(Z.T @ (S @ Z), min(k, white.rank))
+        A = directions @ rows
+        A = pad_rows(A * signs(A * white.deviations, precision(X))[:, None], k)
+        self._set_projection(X, sample.mean, A)
+        self._store(
+            X,
+            _patterns=sample.covariance.times(A) * degrees.sum(),
+            components_=A,
+            eigenvalues_=pad_rows(np.maximum(1 - values, 0), k),
+            mean_=sample.mean,
+        )
+        return self
