@@ -94,7 +94,11 @@ def main(names):
         for name in names or PAIRS:
             n, d = X.shape
             too_slow = (name in QUADRATIC and n > 2000) or (k > 100 and name not in ("PCA", "KPCA"))
-            if too_slow or (name in ("SVM", "NMF", "FA", "ICA") and n * d > 2 * 10**6):
+            if too_slow or (
+                name in ("SVM", "NMF", "FA", "ICA")
+                and n * d >= 2 * 10**6
+                and (name == "SVM" or d > 2)
+            ):
                 continue
             theirs = dict(sweep_one(PAIRS[name][1](k), X, y, skip=("score",) * (d > 5000)))
             ours = dict(sweep_one(PAIRS[name][0](k), X, y, only=theirs))

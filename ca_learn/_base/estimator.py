@@ -209,6 +209,8 @@ class Estimator(IterationMixin, BaseEstimator):
     def _store(self, X: Array, **results: Any) -> None:
         """Set fitted attributes, with float arrays in the type and place of X."""
         for name, value in results.items():
-            if getattr(value, "ndim", 0) and namespace(value).isdtype(value.dtype, "real floating"):
+            if getattr(value, "ndim", 0) and "float" in (
+                value.dtype.type.__name__ if isinstance(value, np.ndarray) else str(value.dtype)
+            ):
                 value = like(value, X)
             setattr(self, name, value)

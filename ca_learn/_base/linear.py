@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, Trans
 from ca_learn._base.estimator import Estimator
 from ca_learn._base.validation import check_labels, check_weights, finite_matrix
 from ca_learn._core.backend import Array, beside, dense, like, namespace, rows_of, to_numpy
-from ca_learn._core.blocks import add, map_rows, reduce_rows
+from ca_learn._core.blocks import add, is_streamed, map_rows, reduce_rows
 from ca_learn._core.products import centred_product, project
 
 
@@ -38,6 +38,8 @@ def reconstruct(scores: Array, patterns: Array, mean: Array = None) -> Array:
             rebuilt += like(mean, block)
         return rebuilt
 
+    if mean is None and not is_streamed(scores):
+        return of_block(scores)
     return map_rows(of_block, scores, width=patterns.shape[1], min_rows=256)
 
 

@@ -13,22 +13,22 @@ Array: TypeAlias = Any
 """An array of any namespace; where a function says so, a sparse or Dask one too."""
 
 EPS = float(np.finfo(np.float64).eps)
-TINY = float(np.finfo(np.float64).tiny)
+_ON_HOST = np.ndarray, np.generic, type(None)
 
 
 def is_dask(a: Any) -> bool:
-    return compat.is_dask_array(a)
+    return type(a) is not np.ndarray and compat.is_dask_array(a)
 
 
 def on_device(a: Any) -> bool:
     """Whether `a` is computed on by a library other than NumPy, such as PyTorch."""
-    if isinstance(a, np.ndarray | np.generic) or sparse.issparse(a):
+    if type(a) is np.ndarray or isinstance(a, _ON_HOST) or sparse.issparse(a):
         return False
     return compat.is_array_api_obj(a) and not is_dask(a)
 
 
 def namespace(a: Array) -> ModuleType:
-    return compat.array_namespace(a) if on_device(a) else np
+    return np if type(a) is np.ndarray or not on_device(a) else compat.array_namespace(a)
 
 
 def device(a: Array) -> Any:
@@ -75,6 +75,11 @@ def double(a: Array) -> Array:
 
 def like(values: Any, reference: Array) -> Array:
     """`values` beside `reference`, and in its floating-point type."""
+    if (
+        type(values) is type(reference) is np.ndarray
+        and values.dtype == reference.dtype == np.float64
+    ):
+        return values
     return cast(beside(values, reference), float_type(reference))
 
 

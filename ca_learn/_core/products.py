@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from ca_learn._core.backend import Array, cast, like, namespace, on_device, stack
+from ca_learn._core.backend import Array, cast, like, namespace, on_device, precision, stack
 from ca_learn._core.blocks import map_rows
 from ca_learn._core.threads import blas_is_serial, even_slices, n_threads, parallel_map
 
@@ -39,6 +39,14 @@ def centred_product(X: Array, mean: Array, weights: Array) -> Array:
     """(X - mean) @ weights for one block, with `weights` in the block's type."""
     if mean is None:
         return X @ weights
+    if isinstance(X, np.ndarray) and len(X) > 128:
+        # Centring after the product saves a copy, and is safe while little cancels.
+        mean = cast(mean, X.dtype)
+        cancelled = np.abs(mean) @ np.abs(weights) * precision(X) ** 0.25
+        if np.all(cancelled <= np.abs((X[:4] - mean) @ weights).max(axis=0)):
+            product = X @ weights
+            product -= mean @ weights
+            return product
     Y, rest = centre(X, mean)
     return Y @ weights if rest is None else Y @ weights - rest @ weights
 

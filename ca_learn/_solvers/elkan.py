@@ -2,22 +2,45 @@
 
 import numpy as np
 
-from ca_learn._core.backend import Array, squared_norms
+from ca_learn._core.backend import Array, double, is_dask, squared_norms, stack
 from ca_learn._core.blocks import add, is_streamed
 from ca_learn._core.distances import unit_rows
 from ca_learn._core.iteration import Steps
 from ca_learn._core.products import worth_compiling
 from ca_learn._core.threads import even_slices, n_threads, parallel_fold
-from ca_learn._solvers.kmeans import Clusters, Points, centre_gaps, lloyd
+from ca_learn._solvers.kmeans import Clusters, Points, assign, centre_gaps, label_rows, lloyd
+
+_FEW = 12  # features
 
 
 def k_means(points: Points, centres: Array, tol: float, algorithm: str = "auto") -> Steps:
     """Lloyd's iteration, by bounds where they pay; both routes take the same steps."""
     X, k = points.X, centres.shape[0]
-    in_memory = isinstance(X, np.ndarray) and not is_streamed(X)
+    in_memory = _in_memory(X)
     large = in_memory and worth_compiling(X, X.shape[0] * (X.shape[1] + k))
     bounded = in_memory and k > 1 and (algorithm == "elkan" or (algorithm == "auto" and large))
     return lloyd(points, centres, tol, BoundedAssignment(points, k) if bounded else None)
+
+
+def label_and_sum(points: Points, centres: Array) -> tuple[Clusters, Array]:
+    """`assign`, compiled where the features are too few for matrix products to pay."""
+    X, k = points.X, centres.shape[0]
+    if X.shape[1] < _FEW and _in_memory(X) and worth_compiling(X, X.shape[0] * (X.shape[1] + k)):
+        assignment = BoundedAssignment(points, k)
+        return assignment(double(centres)), assignment.labels
+    found, labels = assign(points, double(centres), keep_labels=not is_dask(X))
+    return found, label_rows(points, centres) if is_dask(X) else stack(labels)
+
+
+def labels_of(points: Points, centres: Array) -> Array:
+    """The labels of `label_and_sum`, by the same arithmetic."""
+    if points.X.shape[1] < _FEW and _in_memory(points.X) and points.X.shape[0] > 2**12:
+        return label_and_sum(points, centres)[1]
+    return label_rows(points, centres)
+
+
+def _in_memory(X: Array) -> bool:
+    return isinstance(X, np.ndarray) and not is_streamed(X)
 
 
 class BoundedAssignment:
@@ -38,14 +61,14 @@ class BoundedAssignment:
         self.each_lower = np.zeros((n, k if d >= 48 and k <= 2 * d else 0), dtype)
         self.travel, self.fastest_travel = np.zeros(k), 0.0
         self.parts = even_slices(
-            n, n_threads() * -(-n * d * k // 2**30) if n * d * k > 2**24 else 1
+            n, n_threads() * -(-n * d * k // 2**30) if n * (d * k + 100) > 2**24 else 1
         )
         self.centres: Array = None
         self.found = Clusters(np.zeros((k, d)), np.zeros(k), 0.0)
         self.members = np.zeros(k, np.int64)
 
     def __call__(self, centres: Array) -> Clusters:
-        from ca_learn._solvers.elkan_loops import reassign
+        from ca_learn._solvers import elkan_loops as loops
 
         used = centres.astype(self.X.dtype)
         if self.centres is not None:
@@ -57,24 +80,19 @@ class BoundedAssignment:
                 self.fastest_travel + lengths.max(),
             )
         self.centres = used.astype(np.float64)
-        half_gaps = np.sqrt(centre_gaps(used).clip(max=1e36)) * (0.5 - 1e-6)
-        k, d = used.shape
-        columns = np.full((d, k + -k % 8), 1e18, used.dtype)  # padded to whole vectors
-        columns[:, :k] = used.T
-        shared = (
-            used,
-            columns,
-            half_gaps.astype(used.dtype),
-            half_gaps.min(axis=1),
-            self.travel,
-            self.fastest_travel,
-        )
+        half_gaps = np.sqrt(centre_gaps(used)) * (0.5 - 1e-6)
+        (k, d), shared = used.shape, (used, half_gaps.min(axis=1), self.travel, self.fastest_travel)
 
         def of_part(rows: slice) -> tuple[Array, ...]:
-            changes = np.zeros((k, d)), np.zeros(k), np.zeros(k, np.int64)
-            state = self.labels[rows], self.upper[rows], self.lower[rows], self.each_lower[rows]
-            inertia = reassign(self.X[rows], self.weights[rows], *shared, *state, *changes)
-            return changes[0], changes[1], inertia, changes[2]
+            X, old = self.X[rows], self.labels[rows].copy()
+            state = self.labels[rows], self.upper[rows], self.lower[rows]
+            if self.each_lower.size:
+                loops.relabel_by_each_bound(X, *shared, *state, half_gaps, self.each_lower[rows])
+            else:
+                loops.relabel_by_all_distances(X, *shared, *state)
+            sums = np.zeros((k, d)), np.zeros(k), np.zeros(k, np.int64)
+            inertia = loops.move_rows(X, self.weights[rows], used, old, self.labels[rows], *sums)
+            return sums[0], sums[1], inertia, sums[2]
 
         *change, members = parallel_fold(of_part, add, self.parts)
         self.members += members

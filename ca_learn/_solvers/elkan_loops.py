@@ -1,8 +1,14 @@
-"""The compiled loop of `elkan.BoundedAssignment`. Distances are plain differences."""
+"""The compiled loops of `elkan.BoundedAssignment`. Distances are plain differences.
+
+Both update labels and bounds in place. `upper` is less the travel of the row's own centre,
+`lower` plus that of the fastest centre, and `each_lower` plus that of each.
+"""
 
 import numpy as np
 
 from ca_learn._core.compiled import compiled
+
+BATCH = 128
 
 
 @compiled
@@ -14,78 +20,109 @@ def _distance(x: np.ndarray, centre: np.ndarray) -> float:
 
 
 @compiled
-def _two_nearest(
-    x: np.ndarray, columns: np.ndarray, squares: np.ndarray
-) -> tuple[int, float, float]:
-    """All the distances at once, vectorised across the centres, for few features."""
-    squares[:] = 0
-    for f in range(len(x)):
-        value, column = x[f], columns[f]
-        for j in range(len(squares)):
-            squares[j] += (value - column[j]) * (value - column[j])
-    best, first, second = 0, squares[0], squares[0] + np.inf
-    for j in range(1, len(squares)):
-        second = min(second, max(first, squares[j]))
-        best = j if squares[j] < first else best
-        first = min(first, squares[j])
-    return best, np.sqrt(first), np.sqrt(second)
-
-
-@compiled
-def _add_row(x: np.ndarray, weight: float, centre: np.ndarray, pull: np.ndarray) -> float:
-    total = 0.0
-    for f in range(len(x)):
-        gap = np.float64(x[f] - centre[f])
-        pull[f] += weight * gap
-        total += gap * gap
-    return weight * total
-
-
-@compiled
-def reassign(
+def move_rows(
     X: np.ndarray,
     weights: np.ndarray,
     centres: np.ndarray,
-    columns: np.ndarray,
-    half_gaps: np.ndarray,
+    old: np.ndarray,
+    new: np.ndarray,
+    pulls: np.ndarray,
+    cluster_weights: np.ndarray,
+    members: np.ndarray,
+) -> float:
+    """Add to the last three, and return for the inertia, what the changed labels change."""
+    inertia = 0.0
+    for i in range(len(X)):
+        if old[i] != new[i] and weights[i] > 0:
+            for j, sign in ((new[i], 1), (old[i], -1)):
+                if j >= 0:
+                    weight, total = sign * weights[i], 0.0
+                    for f in range(X.shape[1]):
+                        gap = np.float64(X[i, f] - centres[j, f])
+                        pulls[j, f] += weight * gap
+                        total += gap * gap
+                    inertia += weight * total
+                    cluster_weights[j] += weight
+                    members[j] += sign
+    return inertia
+
+
+@compiled
+def relabel_by_all_distances(
+    X: np.ndarray,
+    centres: np.ndarray,
     nearest_half_gap: np.ndarray,
     travel: np.ndarray,
     fastest_travel: float,
     labels: np.ndarray,
     upper: np.ndarray,
     lower: np.ndarray,
+) -> None:
+    """For few features: the rows in doubt are gathered, and the loops run across them."""
+    (n, d), i = X.shape, 0
+    rows, best = np.zeros(BATCH, np.uint64), np.zeros(BATCH, np.int32)
+    columns, squares = np.zeros((d, BATCH), X.dtype), np.empty(BATCH, X.dtype)
+    first, second = np.empty(BATCH, X.dtype), np.empty(BATCH, X.dtype)
+    while i < n:
+        m = 0
+        while i < n and m < BATCH:
+            j, rows[m] = np.uint64(max(labels[i], 0)), i
+            m += (labels[i] < 0) | (
+                upper[i] + travel[j] > max(lower[i] - fastest_travel, nearest_half_gap[j])
+            )
+            i += 1
+        for s in range(m):
+            for f in range(d):
+                columns[f, s] = X[rows[s], f]
+        for s in range(BATCH):
+            first[s] = second[s] = np.inf
+        for c in range(len(centres)):
+            for s in range(BATCH):
+                squares[s] = 0
+            for f in range(d):
+                value = centres[c, f]
+                for s in range(BATCH):
+                    squares[s] += (columns[f, s] - value) * (columns[f, s] - value)
+            for s in range(BATCH):
+                square, nearest = squares[s], first[s]
+                loser = nearest if square < nearest else square
+                second[s] = loser if loser < second[s] else second[s]
+                best[s] = np.int32(c) if square < nearest else best[s]
+                first[s] = square if square < nearest else nearest
+        for s in range(m):
+            labels[rows[s]] = best[s]
+            upper[rows[s]] = np.sqrt(first[s]) - travel[best[s]]
+            lower[rows[s]] = np.sqrt(second[s]) + fastest_travel
+
+
+@compiled
+def relabel_by_each_bound(
+    X: np.ndarray,
+    centres: np.ndarray,
+    nearest_half_gap: np.ndarray,
+    travel: np.ndarray,
+    fastest_travel: float,
+    labels: np.ndarray,
+    upper: np.ndarray,
+    lower: np.ndarray,
+    half_gaps: np.ndarray,
     each_lower: np.ndarray,
-    pulls: np.ndarray,
-    cluster_weights: np.ndarray,
-    members: np.ndarray,
-) -> float:
-    """Update labels and bounds; add to the last three, and return, what changed."""
-    inertia, squares = 0.0, np.empty(columns.shape[1], X.dtype)
+) -> None:
+    """For many features: a distance is computed only if its own bound leaves a doubt."""
     for i in range(len(X)):
-        old = labels[i]
-        best = max(old, 0)
-        distance, second = upper[i] + travel[best], lower[i] - fastest_travel
-        if old >= 0 and distance <= max(second, nearest_half_gap[best]):
+        best, exact = max(labels[i], 0), labels[i] < 0
+        distance = upper[i] + travel[best]
+        if not exact and distance <= max(lower[i] - fastest_travel, nearest_half_gap[best]):
             continue
-        x = X[i]
-        if each_lower.shape[1] == 0:
-            best, distance, second = _two_nearest(x, columns, squares)
-        else:
-            bounds, exact, second = each_lower[i], old < 0, np.inf
-            if exact:
-                distance = _distance(x, centres[best])
-            # One vectorised look at all the bounds usually settles it.
-            gaps, doubtful = half_gaps[best], 0
-            for j in range(len(centres)):
-                doubtful += (bounds[j] - travel[j] < distance) & (gaps[j] < distance)
-            if doubtful == 0 and not exact:
-                continue
-            for j in range(len(centres)):
-                if j == best:
-                    continue
+        x, bounds, gaps, second, doubtful = X[i], each_lower[i], half_gaps[best], np.inf, 0
+        for j in range(len(centres)):  # one vectorised look usually settles it
+            doubtful += (bounds[j] - travel[j] < distance) & (gaps[j] < distance)
+        if doubtful == 0 and not exact:
+            continue
+        distance = _distance(x, centres[best])
+        for j in range(len(centres)):
+            if j != best:
                 bound = max(bounds[j] - travel[j], 2 * half_gaps[best, j] - distance)
-                if bound < distance and not exact:
-                    distance, exact = _distance(x, centres[best]), True
                 if bound < distance:
                     bound = _distance(x, centres[j])
                     bounds[j] = bound + travel[j]
@@ -93,14 +130,4 @@ def reassign(
                         bounds[best] = distance + travel[best]
                         best, distance, bound = j, bound, distance
                 second = min(second, bound)
-        upper[i], lower[i] = distance - travel[best], second + fastest_travel
-        labels[i] = best
-        if best != old and weights[i] > 0:
-            inertia += _add_row(x, weights[i], centres[best], pulls[best])
-            cluster_weights[best] += weights[i]
-            members[best] += 1
-            if old >= 0:
-                inertia += _add_row(x, -weights[i], centres[old], pulls[old])
-                cluster_weights[old] -= weights[i]
-                members[old] -= 1
-    return inertia
+        labels[i], upper[i], lower[i] = best, distance - travel[best], second + fastest_travel

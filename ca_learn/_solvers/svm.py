@@ -56,17 +56,12 @@ def is_large(rows: Array) -> bool:
 def solve(problem: Problem, tol: float, start: Solution | None = None) -> Steps:
     """The state is a `Solution`. With `start`, its margins pick the first working set."""
     rows = problem.rows
-    if on_device(rows) or (start is None and not is_large(rows)):
-        for step in interior_point(problem, min(tol, _EXACT)):
-            found = step.state
-            if step.converged:
-                found = found._replace(
-                    b=best_intercept(problem, problem.decisions(found.w), found.b)
-                )
-            yield step._replace(state=found)
+    n, d = rows.shape
+    screened = is_large(rows) or (n > 8 * d and svm_interior.cost(n, d) > 2e8)
+    if on_device(rows) or (start is None and not screened):
+        yield from _at_once(problem, tol)
     # A visit to an entry takes the time of some tens of flops in a matrix product.
     round_cost = (_EPOCHS + 2) * _entries(rows) * (150 if sparse.issparse(rows) else 50)
-    n, d = rows.shape
     finish_cost = svm_smoothed.cost(n, d) if d < n else svm_interior.cost(n, d)
     if not fits_in_memory(12 * min(n, d) ** 2):
         finish_cost = math.inf
@@ -77,11 +72,19 @@ def solve(problem: Problem, tol: float, start: Solution | None = None) -> Steps:
             if rounds * round_cost > finish_cost / 2:
                 break
         start = step.state
-    if is_large(rows) and d < n:
+    if screened and d < n:
         for step in svm_smoothed.smoothed_newton(problem, tol):
             yield step
         start = step.state
-    yield from _working_sets(problem, start, tol)  # type: ignore[arg-type]
+    yield from _at_once(problem, tol) if start is None else _working_sets(problem, start, tol)
+
+
+def _at_once(problem: Problem, tol: float) -> Steps:
+    for step in interior_point(problem, min(tol, _EXACT)):
+        found = step.state
+        if step.converged:
+            found = found._replace(b=best_intercept(problem, problem.decisions(found.w), found.b))
+        yield step._replace(state=found)
 
 
 def _judge(problem: Problem, w: Array, b: float, alpha: Array, tol: float) -> tuple[Step, Array]:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ca_learn._core.backend import (
     Array,
     count,
@@ -203,10 +205,21 @@ def project_observed(
 
 
 def fill_fibres(T: Array) -> Array:
-    """Complete an array in which whole vectors along the last axis are NaN."""
-    xp, known = namespace(T), T[..., 0] == T[..., 0]
-    basis = spectrum_along(T[known], 1)[1]  # nothing outside their span can be inferred
-    if basis.shape[0] == 0:
-        return xp.where(T == T, T, 0.0)
-    fitted = expand(*run(complete(T @ basis.T, 0.99, 1e-4), 100).state) @ basis
-    return xp.where(known[..., None], T, fitted)
+    """Complete an array in which whole vectors along the last axis are NaN.
+
+    Reweighted least squares lowers the log-determinants of the other axes' Gram matrices,
+    which favours low ranks without having to choose them.
+    """
+    cells = np.nonzero(np.isnan(T[..., 0]))
+    T = np.where(np.isnan(T), np.nanmean(T.reshape(-1, T.shape[-1]), axis=0), T)
+    same = [index == index[:, None] for index in cells]
+    for ridge in np.geomspace(1e-2, 1e-9, 12):
+        system, gradient = np.zeros((len(cells[0]),) * 2), 0.0
+        for axis, index in enumerate(cells):
+            unfolded = np.moveaxis(T, axis, 0).reshape(T.shape[axis], -1)
+            G = unfolded @ unfolded.T
+            weights = np.linalg.inv(G / (G.trace() or 1.0) + ridge * np.eye(len(G)))
+            system += weights[np.ix_(index, index)] * np.all(same[:axis] + same[axis + 1 :], axis=0)
+            gradient += multiply(T, weights, axis)[cells]
+        T[cells] -= np.linalg.solve(system, gradient)
+    return T

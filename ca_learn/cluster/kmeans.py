@@ -25,15 +25,13 @@ from ca_learn._core.backend import (
     count,
     dense,
     double,
-    is_dask,
     like,
     namespace,
-    stack,
 )
 from ca_learn._core.distances import unit_rows
 from ca_learn._core.iteration import Steps
 from ca_learn._solvers import kmeans, seeding
-from ca_learn._solvers.elkan import k_means
+from ca_learn._solvers.elkan import k_means, label_and_sum, labels_of
 from ca_learn._solvers.kmeans import Points
 
 
@@ -224,9 +222,7 @@ class KMeans(ClusterMixin, Transformer):
 
     def _label(self, points: Points) -> kmeans.Clusters:
         """By the arithmetic of `predict`, on the centres as stored."""
-        lazy = is_dask(points.X)
-        found, labels = kmeans.assign(points, double(self.cluster_centers_), keep_labels=not lazy)
-        labels = kmeans.label_rows(points, self.cluster_centers_) if lazy else stack(labels)
+        found, labels = label_and_sum(points, self.cluster_centers_)
         self.labels_, self.inertia_ = (
             cast(labels, namespace(labels).int32),
             self._in_metric(found.inertia),
@@ -244,9 +240,7 @@ class KMeans(ClusterMixin, Transformer):
         -------
         labels : array of shape (n_samples,)
         """
-        labels = kmeans.label_rows(
-            self._points(self._check_new(X, "predict")), self.cluster_centers_
-        )
+        labels = labels_of(self._points(self._check_new(X, "predict")), self.cluster_centers_)
         return cast(labels, namespace(labels).int32)
 
     def transform(self, X: Array) -> Array:
@@ -284,4 +278,4 @@ class KMeans(ClusterMixin, Transformer):
         score : float
         """
         points = self._points(self._check_new(X, "score"), sample_weight)
-        return -self._in_metric(kmeans.assign(points, double(self.cluster_centers_))[0].inertia)
+        return -self._in_metric(label_and_sum(points, self.cluster_centers_)[0].inertia)

@@ -181,7 +181,7 @@ def shepard(estimator: Any, X: Any = None, *, ax: Axes = None) -> Axes:
         points = dense(as_matrix(subject.prepared(X))[rows])
         original = (
             squareform(model._distances(points, points), checks=False)
-            if isinstance(model, DistanceEstimator)
+            if hasattr(model, "_metric_params")
             else pdist(to_numpy(points))
         )
     ax = canvas(ax, "Original distance", "Distance in the embedding", (5.2, 4.6))

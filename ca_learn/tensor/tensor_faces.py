@@ -90,7 +90,9 @@ class TensorFaces(ClassifierMixin, Estimator):
         )
         require_classes(levels[0])
         grid = tuple(map(len, levels))
-        if not fits_in_memory(8 * math.prod(grid) * X.shape[1]):
+        if not fits_in_memory(
+            math.prod(grid) * 8 * X.shape[1] + 4 * max(math.prod(grid) - len(X), 0) ** 2
+        ):
             raise ValueError(
                 f"The conditions make a grid of shape {grid}, too large for memory. Give fewer levels."
             )
@@ -116,7 +118,8 @@ class TensorFaces(ClassifierMixin, Estimator):
             spans * kept[:, :, None],
             left * np.divide(kept, singular, where=kept, out=0 * singular)[:, None, :],
         )
-        self._people, self._bases = found.factors[0].T, bases
+        sizes = squared_norms(found.core.reshape(len(found.core), -1))
+        self._people, self._bases = found.factors[0].T * (sizes > 1e-20 * sizes.max()), bases
         return self
 
     def _decompose(self, T: Array, ranks: Any) -> Decomposition:

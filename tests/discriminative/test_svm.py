@@ -55,7 +55,7 @@ def test_with_no_free_support_vector_the_intercept_is_the_middle():
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("kind", ["tall", "sparse", "sparse and wide"])
 def test_the_large_route_reaches_the_optimum_of_the_small(monkeypatch, loss, fit_intercept, kind):
-    X, y = blobs(*((300, 900) if kind == "sparse and wide" else (2000, 20)), 2, separation=1.5)
+    X, y = blobs(*((300, 900) if kind == "sparse and wide" else (1000, 20)), 2, separation=1.5)
     X = X + 1 if kind == "tall" else sparse.csr_array(X * (X > 0.3))
     model = LinearSVM(loss=loss, fit_intercept=fit_intercept, tol=1e-6)
     monkeypatch.setattr(svm, "is_large", lambda rows: False)

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+from ca_learn import PCA, RobustPCA
+from ca_learn._solvers.robust import reweighted_scores
+from tests.helpers import assert_close, assert_never_rises, assert_same_span, low_rank, with_gaps
+
+methods = pytest.mark.parametrize(
+    "model", [RobustPCA(), RobustPCA(3, method="m_estimator")], ids=["pursuit", "m_estimator"]
+)
+
+
+def corrupted(n, d, size=100):
+    clean, rng = low_rank(n, d, 3, noise=0), np.random.default_rng(1)
+    return clean, clean + (rng.random((n, d)) < 0.05) * rng.uniform(-size, size, (n, d))
+
+
+@methods
+@pytest.mark.parametrize(("units", "size"), [(1e-9, 10), (1, 1e6), (1e9, 100)])
+def test_low_rank_is_recovered_under_gross_errors(model, units, size):
+    clean, X = corrupted(170, 100, size)
+    model.fit(units * X[:150])
+    assert model.n_components_ == 3
+    assert_close(model.low_rank_, units * clean[:150], 1e-5)
+    assert_close(model.low_rank_ + model.sparse_, units * X[:150])
+    assert_close(
+        model.inverse_transform(model.transform(units * X[150:])), units * clean[150:], 1e-5
+    )
+
+
+@methods
+def test_gaps_and_gross_errors_together(model):
+    clean, X = corrupted(200, 150)
+    gappy = with_gaps(X, 0.3)
+    assert_close(model.fit(gappy).impute(gappy)[np.isnan(gappy)], clean[np.isnan(gappy)], 1e-4)
+
+
+def test_pursuit_reaches_the_optimum_of_plain_admm():
+    X, alpha = low_rank(30, 20, 3, noise=1), 30**-0.5
+    E, M, step = 0 * X, 0 * X, X.size / (4 * np.abs(X).sum())
+    for _ in range(3000):
+        u, s, vt = np.linalg.svd(X - E + M / step, full_matrices=False)
+        Y = u * (s - 1 / step).clip(0) @ vt
+        E = (V := X - Y + M / step) - V.clip(-alpha / step, alpha / step)
+        M += step * (X - Y - E)
+    assert RobustPCA().fit(X).loss_curve_[-1] == pytest.approx(
+        np.linalg.norm(Y, "nuc") + alpha * np.abs(X - Y).sum(), rel=1e-4
+    )
+
+
+def test_the_bounded_loss_falls_at_fixed_scales_and_is_near_pca_on_clean_data():
+    X = low_rank(300, 20, 3, noise=0.3)
+    model = RobustPCA(3, method="m_estimator", tol=1e-12).fit(X)
+    assert_never_rises(model.loss_curve_[-8:])
+    assert_same_span(model.components_.T, PCA(3).fit(X).components_.T, 0.01)
+
+
+def test_infinite_scales_give_the_least_squares_scores():
+    pca = PCA(3).fit(X := corrupted(30, 20)[1])
+    assert_close(
+        reweighted_scores(X - pca.mean_, pca.components_, np.full(20, 1e8)), pca.transform(X)
+    )

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from scipy.stats import spearmanr
+from sklearn.datasets import make_swiss_roll
+from sklearn.manifold import SpectralEmbedding
+
+from ca_learn import LPP, LaplacianEigenmaps
+from tests.helpers import assert_close, assert_columns_match, blobs, low_rank
+
+
+@pytest.mark.parametrize("cls", [LaplacianEigenmaps, LPP])
+@pytest.mark.parametrize("separation", [1, 30], ids=["connected", "in three parts"])
+def test_the_constraints_hold_and_the_objective_is_the_eigenvalues(cls, separation):
+    model = cls(3)
+    Z, S = model.fit_transform(blobs(120, 5, 3, separation)[0]), model.affinity_matrix_.toarray()
+    D = np.diag(S.sum(axis=1))
+    assert_close(Z.T @ D @ Z, np.eye(3))
+    assert np.abs(np.diag(D) @ Z).max() < 1e-9
+    assert np.trace(Z.T @ (D - S) @ Z) == pytest.approx(model.eigenvalues_.sum())
+
+
+def test_components_are_told_apart_largest_first():
+    X, y = blobs(120, 5, 3, separation=30)
+    model = LaplacianEigenmaps().fit(X)
+    assert (model.n_connected_components_, *model.eigenvalues_) == (3, 0, 0)
+    levels = np.unique(model.embedding_[:, 0].round(9), return_inverse=True)[1]
+    assert abs(np.corrcoef(levels, y == np.bincount(y).argmax())[0, 1]) == pytest.approx(1)
+
+
+def test_agrees_with_scikit_learn_and_extends_its_own_rows():
+    S = LaplacianEigenmaps().fit(low_rank(100, 4, 3)).affinity_matrix_.toarray()
+    model = LaplacianEigenmaps(affinity="precomputed").fit(S)
+    assert_columns_match(
+        model.embedding_,
+        SpectralEmbedding(affinity="precomputed", random_state=0).fit_transform(S),
+        1e-6,
+    )
+    assert_close(model.transform(S), model.embedding_)
+
+
+@pytest.mark.parametrize(("n", "units"), [(1000, 1e-9), (2000, 1), (1500, 1e9)])
+def test_the_first_coordinate_follows_a_swiss_roll(n, units):
+    X, position = make_swiss_roll(n + 300, noise=0.1, random_state=n)
+    first = LaplacianEigenmaps().fit(units * X[:n]).transform(units * X)[:, 0]
+    assert abs(spearmanr(first[:n], position[:n]).statistic) > 0.99
+    assert abs(spearmanr(first[n:], position[n:]).statistic) > 0.99
+
+
+def test_lpp_at_full_row_rank_is_laplacian_eigenmaps():
+    X = low_rank(30, 50, 3)
+    assert_columns_match(LPP().fit_transform(X), LaplacianEigenmaps().fit_transform(X), 1e-8)
