@@ -1,4 +1,4 @@
-"""A Sphinx extension that writes the tables and the chart which must not drift from their source."""
+"""A Sphinx extension that writes tables and a chart from the tags and the race's results."""
 
 import json
 from pathlib import Path
@@ -63,7 +63,8 @@ def race():
         [r[key] for r in RESULTS.values() if r[key]] for key in ("ratio", "default_ratio")
     )
     return (
-        f"The geometric mean is **{gmean(fastest):.1f}x** the fastest peer over {len(fastest)} workloads, and "
+        f"The geometric mean is **{gmean(fastest):.1f}x** the fastest peer over "
+        f"{len(fastest)} workloads, and "
         f"**{gmean(default):.1f}x** scikit-learn's default over the {len(default)} that it has. "
         f"{sum(map(met, RESULTS.values()))} workloads meet their target.\n\n"
     ) + table(

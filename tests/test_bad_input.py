@@ -64,7 +64,7 @@ def test_bad_targets_and_weights(case):
             assert_refused(
                 estimator, "sample_weight", X, y, sample_weight=[bad] + [1] * (len(X) - 1)
             )
-    with pytest.raises(ValueError, match="has 6 features.*expecting 7"):
+    with pytest.raises(ValueError, match=r"has 6 features.*expecting 7"):
         output(estimator, X[:, 1:])
 
 

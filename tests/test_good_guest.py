@@ -63,7 +63,7 @@ def test_a_million_rows_are_refused_with_the_size_and_the_way_out(estimator, way
 
 def test_sparse_moments_past_the_limit_say_to_use_pca():
     X = sparse.eye_array(4, 10**6, format="csr")
-    with pytest.raises(ValueError, match="GB.*PCA"):
+    with pytest.raises(ValueError, match=r"GB.*PCA"):
         ca.LinearDiscriminantAnalysis().fit(X, [0, 0, 1, 1])
 
 
@@ -217,13 +217,14 @@ def test_compiled_loops_run_where_nothing_can_be_cached(tmp_path):
 
 def test_fits_leave_the_process_alone_and_small_ones_compile_nothing():
     printed = in_a_fresh_process("""
-        import random, sys, warnings
+        import pickle, random, sys, warnings
         import numpy as np
         from sklearn.datasets import load_digits, load_iris, load_wine
         import ca_learn as ca
 
         def state():
-            return np.random.get_state()[1].tolist(), np.random.get_state()[2], random.getstate(), list(warnings.filters), np.geterr()
+            drawn = pickle.dumps((np.random.get_state(), random.getstate()))
+            return drawn, list(warnings.filters), np.geterr()
 
         core = "PCA NMF FastICA KMeans SpectralClustering ClassicalMDS LinearDiscriminantAnalysis "
         core += "LinearSVM OCA CCA KernelPCA FactorAnalysis PPCA Tucker"
@@ -234,7 +235,8 @@ def test_fits_leave_the_process_alone_and_small_ones_compile_nothing():
                 model = getattr(ca, name)(*[5] * (name == "NMF"))
                 model.fit(X, y)
                 getattr(model, "transform", getattr(model, "predict", None))(X)
-        print(sorted({"numba", "dask", "matplotlib", "torch"} & set(sys.modules)), state() == before)
+        heavy = {"numba", "dask", "matplotlib", "torch"}
+        print(sorted(heavy & set(sys.modules)), state() == before)
         ca.KMeans(2, algorithm="elkan").fit(X)
         print("numba" in sys.modules, state() == before)
     """)

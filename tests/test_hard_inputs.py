@@ -192,7 +192,7 @@ class TestIndefinite:
         assert_close(ca.KernelPCA(kernel="sigmoid").fit(X).eigenvalues_, values[values > 1e-11])
 
     def test_similarities_given_as_distances(self, rng):
-        with pytest.raises(ValueError, match="zero diagonal.*correlations"):
+        with pytest.raises(ValueError, match=r"zero diagonal.*correlations"):
             ca.ClassicalMDS(metric="precomputed").fit(np.corrcoef(rng.normal(size=(6, 20))))
 
     def test_asymmetric_distances(self, rng):

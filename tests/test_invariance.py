@@ -202,5 +202,5 @@ def test_storage_does_not_matter(model, shape):
 def test_booleans_are_zeros_and_ones(cls):
     estimator = next(model.estimator for model in MODELS if type(model.estimator) is cls)
     X, y = small_problem(estimator, 90, 12)
-    X = X > np.median(X, axis=0)
+    X = np.median(X, axis=0) < X
     assert_close(result(estimator, X, y)[1], result(estimator, X.astype(float), y)[1], 1e-12)

@@ -18,11 +18,13 @@ def show(result):
         memory = "" if entrant["megabytes"] is None else f"{entrant['megabytes']:.0f} MB"
         verdict = "" if entrant["counts"] else "misses the bar"
         print(
-            f"  {name:36}{entrant['seconds']:9.3f} s  loss {entrant['loss']:<13.7g}{memory:>9}  {verdict}"
+            f"  {name:36}{entrant['seconds']:9.3f} s  "
+            f"loss {entrant['loss']:<13.7g}{memory:>9}  {verdict}"
         )
     met = result["ours"]["counts"] and result["ratio"] >= result["target"]
     print(
-        f"  {result['ratio']:.2f}x {result['fastest']}; target {result['target']}x {'met' if met else 'MISSED'}",
+        f"  {result['ratio']:.2f}x {result['fastest']}; "
+        f"target {result['target']}x {'met' if met else 'MISSED'}",
         flush=True,
     )
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 ROWS = {}
-LONG = 8.0  # seconds: a peer this slow is timed once
+LONG = 4.0  # seconds: a peer this slow is timed once
 
 
 @dataclass

@@ -36,6 +36,11 @@ _KINDS: dict[Kind, str] = {
     "dask": "Dask arrays",
     "device": "PyTorch or CuPy arrays",
 }
+_TESTS: dict[Kind, Callable[[Any], bool]] = {
+    "sparse": sparse.issparse,
+    "dask": is_dask,
+    "device": on_device,
+}
 _NOT_A_RESULT = {"n_features_in_", "feature_names_in_", "n_samples_seen_"}
 
 
@@ -65,7 +70,7 @@ def _home(X: Array) -> str:
     return f"{namespace(X).__name__.rpartition('.')[2]} on {device(X)}"
 
 
-def _family(cls: type) -> Iterator[Any]:
+def _family(cls: Any) -> Iterator[Any]:
     for child in cls.__subclasses__():
         yield child
         yield from _family(child)
@@ -76,6 +81,7 @@ class Estimator(IterationMixin, BaseEstimator):
 
     _takes: ClassVar[tuple[Kind, ...]] = ()
     _rules: ClassVar[dict[str, Rule]] = {}
+    n_features_in_: int
 
     _component_name: ClassVar[str] = "C"  # as in C1, C2, ...
 
@@ -144,13 +150,20 @@ class Estimator(IterationMixin, BaseEstimator):
         self, X: Any, *, fitting: bool, reset: bool, allow_nan: bool = True
     ) -> tuple[Array, bool]:
         """X as a float array, and whether it has missing values."""
-        for kind, test in ("sparse", sparse.issparse), ("dask", is_dask), ("device", on_device):
+        for kind, test in _TESTS.items():
             if kind not in self._kinds() and test(X):
-                raise TypeError(self._refusal(kind))  # type: ignore[arg-type]
+                raise TypeError(self._refusal(kind))
         matrix = as_matrix(X)
-        # `y` only answers the check that a target was given, which is made elsewhere.
-        names_from = X if hasattr(X, "columns") else matrix
-        validate_data(self, names_from, "no_validation", reset=reset, skip_check_array=True)
+        if (
+            hasattr(X, "columns")
+            or "feature_names_in_" in vars(self)
+            or not (reset or matrix.shape[1] == self.n_features_in_)
+        ):
+            validate_data(
+                self, X if hasattr(X, "columns") else matrix, reset=reset, skip_check_array=True
+            )
+        elif reset:  # no names to keep or to compare
+            self.n_features_in_ = matrix.shape[1]
         if is_streamed(matrix) and "dask" not in self._kinds():
             matrix = as_matrix(np.asarray(matrix))
         if reset:

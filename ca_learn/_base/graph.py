@@ -1,11 +1,11 @@
 """What the graph methods share: their parameters, the graph, and links from new rows."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
 
-from ca_learn._base.estimator import Estimator
+from ca_learn._base.estimator import Estimator, Kind
 from ca_learn._base.parameters import FUNCTION, NONE, integer, number, one_of, require_rows
 from ca_learn._base.validation import require_square_input
 from ca_learn._core import kernels
@@ -17,7 +17,7 @@ ROW_AFFINITY = one_of("local_scaling", "nearest_neighbors", *kernels.NAMES) | FU
 
 
 class GraphEstimator(Estimator):
-    _takes = ("sparse",)
+    _takes: ClassVar[tuple[Kind, ...]] = ("sparse",)
     _rules = {
         "affinity": ROW_AFFINITY | one_of("precomputed"),
         "n_neighbors": integer(1),
@@ -25,6 +25,7 @@ class GraphEstimator(Estimator):
     }
     affinity: Any
     n_neighbors: int
+    _linker: tuple[Any, ...]
     gamma: float | None
     degree: float
     coef0: float

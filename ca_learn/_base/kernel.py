@@ -56,6 +56,7 @@ def similarity_to(kernel: Kernel, points: Array, X: Array) -> Similarity:
 
 class KernelEstimator(Estimator):
     _rules = {"kernel": KERNEL, "gamma": GAMMA}
+    _kernel: tuple[Any, ...]
     kernel: Any
     gamma: Any
     degree: float

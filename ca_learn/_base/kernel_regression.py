@@ -1,7 +1,5 @@
 """What the supervised kernel methods share: the input side, and its scores."""
 
-from typing import Any
-
 import numpy as np
 
 from ca_learn._base.kernel import KernelEstimator, landmarks_of, scores_by_map
@@ -14,7 +12,6 @@ from ca_learn._solvers.kernel_regression import LinearMap, Side
 
 
 class KernelRegressionEstimator(KernelEstimator, Transformer):
-    _kernel: tuple[Any, ...]
     _map: LinearMap
 
     def _side(self, rows: Array, weights: Array, kernel: Kernel) -> Side:

@@ -9,7 +9,7 @@ from ca_learn._base.estimator import Estimator
 from ca_learn._base.validation import check_labels, check_weights, finite_matrix
 from ca_learn._core.backend import Array, beside, dense, like, namespace, rows_of, to_numpy
 from ca_learn._core.blocks import add, is_streamed, map_rows, reduce_rows
-from ca_learn._core.products import centred_product, project
+from ca_learn._core.products import project
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -98,19 +98,12 @@ class LinearClassifier(ClassifierMixin, Estimator):
         intercept = bias - coef @ origin
         self._store(X, coef_=coef, intercept_=intercept, _origin=origin, _bias=bias)
 
-    def _prepared(self, X: Array) -> Array:
-        """What the rule is linear in."""
-        return X
-
-    def _decide(self, block: Array) -> Array:
+    def _decide(self, X: Array) -> Array:
         """One column for two classes, else one for each."""
-        weights = like(self.coef_, block).T
-        return centred_product(block, self._origin, weights) + like(self._bias, block)
+        return project(X, self._origin, self.coef_.T) + like(self._bias, X)
 
     def _from_decisions(self, X: Array, method: str, finish: Any) -> Array:
-        X = self._prepared(self._check_new(X, method))
-        width = len(self.classes_)
-        return map_rows(lambda block: finish(self._decide(block)), X, width=width)
+        return map_rows(finish, self._decide(self._check_new(X, method)))
 
     def _labels(self, decisions: Array) -> Array:
         xp = namespace(decisions)
@@ -162,12 +155,12 @@ class LinearClassifier(ClassifierMixin, Estimator):
         -------
         accuracy : float
         """
-        X = self._prepared(self._check_new(X, "score"))
+        X = self._check_new(X, "score")
         y, weights = check_labels(y, X, type(self).__name__), check_weights(sample_weight, X)
         if (y.dtype.kind in "OU") != (self.classes_.dtype.kind in "OU"):
             raise ValueError("y must have labels of the type given to fit: text or numbers.")
         return mean_over_rows(
-            lambda x, labels: to_numpy(self._labels(self._decide(x))) == labels, X, y, weights
+            lambda d, labels: to_numpy(self._labels(d)) == labels, self._decide(X), y, weights
         )
 
 

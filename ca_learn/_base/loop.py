@@ -63,7 +63,7 @@ class IterationMixin(CallbackSupportMixin):
         def attributes() -> dict[str, Any]:
             so_far = copy.copy(self)
             publish(so_far, step.state)
-            return vars(so_far)
+            return dict(vars(so_far))
 
         with closing(steps), progress_bar(type(self).__name__, bool(self.verbose)) as show:
             for n_iter in range(1, self.max_iter + 1):

@@ -54,7 +54,7 @@ def loadings_of(estimator: Any) -> np.ndarray | None:
     if getattr(estimator, "kernel", "linear") != "linear":
         return None
     for name in ("loadings_", "x_loadings_", "mixing_", "scalings_", "observation_", "components_"):
-        if getattr(matrix := getattr(estimator, name, None), "ndim", 0) == 2:
+        if (matrix := getattr(estimator, name, None)) is not None and matrix.ndim == 2:
             return to_numpy(matrix.T if name == "components_" else matrix)[
                 :, : estimator._n_features_out
             ]
@@ -146,7 +146,7 @@ def add_wilks(
     if shrunk:
         summary.facts["tests"] = "Wilks' do not hold under shrinkage; use permutation_test"
     elif min(ranks):
-        summary.tables["tests"] = Table(dict(wilks(to_numpy(squares).astype(float), n, *ranks)))
+        summary.tables["tests"] = Table(wilks(to_numpy(squares).astype(float), n, *ranks))
 
 
 def axes_table(core: Any, factors: list[Any]) -> Table:

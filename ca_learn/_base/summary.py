@@ -1,8 +1,7 @@
 """A fitted model's report, as text, HTML or data frames."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from html import escape
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +13,16 @@ _CELL = "padding:2px 10px;white-space:nowrap;text-align:"
 def _text(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
-    if isinstance(value, Real):
-        return str(int(value)) if float(value).is_integer() and abs(value) < 1e9 else f"{value:.4g}"
+    if isinstance(value, int | float | np.number):
+        return (
+            str(int(value))
+            if float(value).is_integer() and abs(float(value)) < 1e9
+            else f"{value:.4g}"
+        )
     return " ".join(str(value).split())
 
 
-def _column_text(values: Sequence[Any]) -> list[str]:
+def _column_text(values: Any) -> list[str]:
     """Numbers of ordinary size share their decimals, so that a column lines up."""
     values = np.asarray(values)
     if (
@@ -42,7 +45,7 @@ def _shown(length: int, most: int) -> list[int]:
 class Table(NamedTuple):
     """Named columns, of which the first labels the rows."""
 
-    columns: dict[str, Sequence[Any]]
+    columns: dict[str, Any]
 
     def to_pandas(self) -> Any:
         """Return the whole table as a pandas frame, indexed by its labels."""
@@ -97,9 +100,14 @@ class Table(NamedTuple):
 
         body = "".join(line(row, "td") for row in rows[1:])
         return (
-            '<table style="margin:0;width:auto;border-collapse:collapse;font-variant-numeric:tabular-nums">'
+            '<table style="margin:0;width:auto;border-collapse:collapse;'
+            'font-variant-numeric:tabular-nums">'
             f"<thead>{line(rows[0], 'th')}</thead><tbody>{body}</tbody></table>"
         ) + (f'<div style="opacity:0.7">{note}</div>' if note else "")
+
+
+def _div(style: str, content: str) -> str:
+    return f'<div style="{style}">{content}</div>'
 
 
 def _html(text: str) -> str:
@@ -157,13 +165,14 @@ class Summary(Mapping[str, Table]):
 
     def _repr_html_(self) -> str:
         """With no colour of its own, so that it suits light and dark pages."""
-        facts = " &middot; ".join(map(_html, self._facts()))
         tables = "".join(
-            f'<div style="max-width:100%;overflow-x:auto"><div style="font-weight:600">{_html(name)}</div>{table._repr_html_()}</div>'
+            _div(
+                "max-width:100%;overflow-x:auto",
+                _div("font-weight:600", _html(name)) + table._repr_html_(),
+            )
             for name, table in self.items()
         )
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><div style="font-size:1.2em;font-weight:600">{_html(self.title)}</div>'
-            f'<div style="opacity:0.8;margin:2px 0 10px">{facts}</div>'
-            f'<div style="display:flex;flex-wrap:wrap;gap:14px 32px;align-items:flex-start">{tables}</div></div>'
-        )
+        title = _div("font-size:1.2em;font-weight:600", _html(self.title))
+        facts = _div("opacity:0.8;margin:2px 0 10px", " &middot; ".join(map(_html, self._facts())))
+        body = _div("display:flex;flex-wrap:wrap;gap:14px 32px;align-items:flex-start", tables)
+        return f'<div class="tex2jax_ignore mathjax_ignore">{title}{facts}{body}</div>'

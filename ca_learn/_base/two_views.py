@@ -1,12 +1,12 @@
 """What the methods for two views of the same rows share. The second view is passed as `y`."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
-from ca_learn._base.estimator import Estimator, fitting
+from ca_learn._base.estimator import Estimator, Kind, fitting
 from ca_learn._base.linear import InvertibleTransformer, reconstruct
 from ca_learn._base.streaming import MomentEstimator
 from ca_learn._base.validation import aligned, check_weights, finite_matrix
@@ -78,7 +78,7 @@ def r_squared(Y: Array, predicted: Array, weights: Array) -> float:
 class TwoViewEstimator(SecondViewMixin, InvertibleTransformer, MomentEstimator):
     """Linear variates of each view, solved from the moments of both."""
 
-    _takes = ("sparse", "dask", "device")
+    _takes: ClassVar[tuple[Kind, ...]] = ("sparse", "dask", "device")
     _y_origin: Array
     _y_weights: Array
     _y_patterns: Array  # from the X variates to the predicted y

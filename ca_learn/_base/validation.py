@@ -1,6 +1,7 @@
 """Turning data as users hold it into clean float arrays, or a message that says why not."""
 
 import math
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -282,4 +283,6 @@ def check_priors(priors: Any, class_weights: Array) -> Array:
         class_weights = finite_vector(priors, "priors", class_weights)
         if xp.any(class_weights < 0) or not xp.any(class_weights > 0):
             raise ValueError("priors must be non-negative, and not all zero.")
+        if abs(float(xp.sum(class_weights)) - 1) > 1e-5:
+            warnings.warn("The priors do not sum to 1, so they were scaled to.", stacklevel=2)
     return class_weights / xp.sum(class_weights)

@@ -41,6 +41,8 @@ def is_streamed(X: Array) -> bool:
 def row_blocks(X: Array, width: int = 0, min_rows: int = 16) -> list[slice]:
     """Cache-sized runs of rows, for work that makes `width` numbers from each row."""
     n = X.shape[0]
+    if n <= min_rows:
+        return [slice(0, n)]
     stored = X.nnz // max(n, 1) // 8 if sparse.issparse(X) else math.prod(X.shape[1:])
     entries = DEVICE_ENTRIES if on_device(X) else CACHE_ENTRIES
     parts = math.ceil(n / max(entries // max(stored, width, 1), min_rows))

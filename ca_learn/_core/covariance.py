@@ -169,6 +169,8 @@ class FactoredCovariance(Covariance):
     def spectrum(self, k: int | None = None) -> Eigenpairs:
         xp, (n, d) = namespace(self.rows), self.rows.shape
         k = min(k or d, n, d)
+        if k == 0:
+            return self.rounding[:0], double(zeros((0, d), self.rows))
         if self.by_svd:
             _, singular, axes = xp.linalg.svd(double(self.rows), full_matrices=False)
             return self._within_rank(singular[:k] ** 2, axes[:k, :], NULL_IN_THE_DATA)

@@ -75,3 +75,15 @@ class Anchors:
         if on_device(distances):
             return at_least(distances, 0.0)
         return np.maximum(distances, 0, out=distances)
+
+    def distances(self, block: Array) -> Array:
+        """Not squared. A root magnifies what cancelled, so the smallest are taken again."""
+        squares = self.squared_distances(block)
+        if not isinstance(block, np.ndarray):
+            return namespace(squares).sqrt(squares)
+        if squares.min() < (floor := max(1e-7, 1e3 * precision(squares)) * self.radius2):
+            rows, columns = np.nonzero(squares < floor)
+            if len(rows) > 10 * len(block):
+                return cdist(block, self.points)
+            squares[rows, columns] = squared_norms(block[rows] - self.points[columns])
+        return np.sqrt(squares, out=squares)

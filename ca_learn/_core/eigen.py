@@ -58,7 +58,7 @@ def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
         if found := krylov_eigenpairs(lambda V: (matrix @ V.T).T, size, k, matrix, budget):
             return found
     # NumPy's and SciPy's BLAS threads would spin against each other.
-    with serial_blas() if 24 < size < 500 else nullcontext():
+    with serial_blas() if 64 < size < 500 else nullcontext():
         if size > 64 and 5 * k <= size and not on_device(matrix):
             values, vectors = scipy.linalg.eigh(
                 matrix, subset_by_index=(size - k, size - 1), check_finite=False
@@ -66,6 +66,8 @@ def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
             if len(values) == k:  # LAPACK can return too few from a tight cluster
                 return values[::-1].copy(), vectors.T[::-1].copy()
         values, vectors = xp.linalg.eigh(matrix)
+    if not on_device(matrix):
+        return values[: -k - 1 : -1].copy(), vectors.T[: -k - 1 : -1].copy()
     return copy(xp.flip(values)[:k]), copy(xp.flip(vectors.T, axis=0)[:k, :])
 
 

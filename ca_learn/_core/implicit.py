@@ -15,6 +15,7 @@ from ca_learn._core.covariance import RESOLVED, Covariance, FactoredCovariance
 from ca_learn._core.eigen import (
     Eigenpairs,
     Operator,
+    eigenpairs,
     krylov_eigenpairs,
     operator_eigenpairs,
     orthonormal_rows,
@@ -85,7 +86,10 @@ class ImplicitCovariance(Covariance):
             start = like(self.sketch.standard_normal((min(k + 10, n, d), n)), self.mean)
             for _ in range(7):
                 start = orthonormal_rows(forward(orthonormal_rows(backward(start))))
-            return FactoredCovariance(backward(start), self.rounding).spectrum(k)
+            basis = orthonormal_rows(backward(start))
+            scores = forward(basis)
+            values, turn = eigenpairs(scores @ scores.T, k)
+            return self._within_rank(values, turn @ basis, NULL_IN_ONE_PASS)
         if self.explicit is None:
             found = operator_eigenpairs(apply, min(n, d), k, self.mean, eps)
         else:

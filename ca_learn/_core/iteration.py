@@ -28,7 +28,7 @@ def run(steps: Steps, max_iter: int) -> Step:
 def accelerate(
     update: Callable[[Array], tuple[Array, float]],
     start: Array,
-    settled: Callable[[float, float], bool],
+    settled: Callable[[float, float], Any],
 ) -> Steps:
     """SQUAREM (Varadhan and Roland, 2008), for a map that never raises the loss.
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ca_learn._core.backend import Array, double, on_device, squared_norms
+from ca_learn._core.backend import Array, double, on_device
 from ca_learn._core.distances import Anchors
 from ca_learn._core.reduced_rank import whitening
 from ca_learn._core.sample import describe
@@ -29,7 +29,7 @@ def distances_between(A: Array, B: Array, metric: Any, params: dict[str, Any]) -
             f"metric={metric!r} is computed by NumPy. Precompute it, or convert the data."
         )
     if metric in ("euclidean", "l2") and not params and A.shape[1] > 16:
-        return _euclidean(double(A), double(B))
+        return Anchors(double(B)).distances(A)
     aliases = {"manhattan": "cityblock", "l1": "cityblock", "l2": "euclidean"}
     if metric == "haversine":
         from sklearn.metrics.pairwise import haversine_distances
@@ -42,14 +42,3 @@ def distances_between(A: Array, B: Array, metric: Any, params: dict[str, Any]) -
             f"metric={metric!r} failed ({error}). Give a name that scipy's cdist knows, a "
             "function of two rows, or 'precomputed'."
         ) from error
-
-
-def _euclidean(A: np.ndarray, B: np.ndarray) -> np.ndarray:
-    """By matrix products, and again by differences where those cancelled."""
-    anchors = Anchors(B)
-    squares = anchors.squared_distances(A)
-    rows, columns = np.nonzero(squares < 1e-6 * anchors.radius2)
-    if len(rows) > 10 * len(A):
-        return cdist(A, B)
-    squares[rows, columns] = squared_norms(A[rows] - B[columns])
-    return np.sqrt(squares, out=squares)

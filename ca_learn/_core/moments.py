@@ -82,8 +82,12 @@ def block_moments(
     *,
     diagonal: bool = False,
     single: bool = False,
+    near_zero: bool = False,
 ) -> Moments | None:
-    """The moments of one block. `single` lets float32 rows be multiplied as such."""
+    """The moments of one block.
+
+    `single` lets float32 rows be multiplied as such; `near_zero` says that they need no shift.
+    """
     xp, eps = namespace(X), precision(X)
     if weights is not None and count(weights > 0) < X.shape[0]:
         (kept,) = xp.nonzero(weights > 0)
@@ -96,7 +100,11 @@ def block_moments(
     classes, codes = (
         (_ONE_CLASS, _ONE_CLASS) if labels is None else np.unique(labels, return_inverse=True)
     )
-    Y, origin = _near_zero(X)
+    small = n * X.shape[1] < 2**14 and not sparse.issparse(X)  # no copy is worth sparing
+    if near_zero:
+        Y, origin = X, zeros(X.shape[1], X)
+    else:
+        Y, origin = (X - X[0, :], X[0, :] + 0) if small else _near_zero(X)
     if labels is None:
         shares = zeros(n, Y) + 1 if weights is None else cast(weights, Y.dtype)
         sums, totals = (shares @ Y)[None, :], xp.sum(double(shares), keepdims=True)
@@ -108,12 +116,15 @@ def block_moments(
         weighted = rows if weights is None else scale_rows(rows, cast(xp.sqrt(weights), rows.dtype))
         return cross_products(weighted, diagonal)
 
-    # X'X - n mm' is safe only while the means are small beside the spread, so that is checked.
-    means = scale_rows(offsets, xp.sqrt(totals))
-    scatter = scatter_of(Y)
-    scatter -= cross_products(means, diagonal)
-    spread = scatter if diagonal else xp.linalg.diagonal(scatter)
-    if not sparse.issparse(Y) and xp.any(squared_norms(means.T) > 8 * spread):
+    cancels = small
+    if not small:  # X'X - n mm' is safe only while the means are small beside the spread
+        means = scale_rows(offsets, xp.sqrt(totals))
+        scatter = scatter_of(Y)
+        scatter -= cross_products(means, diagonal)
+        spread = scatter if diagonal else xp.linalg.diagonal(scatter)
+        allowed = 100 if diagonal else 8  # variances alone have no null direction to keep
+        cancels = not sparse.issparse(Y) and xp.any(squared_norms(means.T) > allowed * spread)
+    if cancels:
         scatter = scatter_of(Y - rows_of(cast(offsets, Y.dtype), codes))
     return Moments(n, classes, totals, double(origin), offsets, scatter, eps)
 
@@ -172,7 +183,9 @@ def rows_per_block(d: int, X: Array) -> int:
     """Enough rows that multiplying them outweighs merging their d x d product."""
     if is_dask(X):
         return 4096
-    return max(min(max(4 * d, X.shape[0] // 12), 4096), d * d // 4 if sparse.issparse(X) else 0)
+    return max(
+        min(max(4 * d, X.shape[0] // 12, 512), 4096), d * d // 4 if sparse.issparse(X) else 0
+    )
 
 
 def require_moments(d: int, X: Array) -> None:

@@ -1,12 +1,13 @@
 """Exact nearest neighbours: a tree in low dimensions, else float32 products and a check."""
 
 import math
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from ca_learn._core.backend import Array, cast, double, squared_norms
+from ca_learn._core.backend import Array, cast, dense, double, squared_norms
 from ca_learn._core.distances import Anchors
 from ca_learn._core.threads import even_slices, n_threads, parallel_map
 
@@ -41,10 +42,29 @@ def nearest_neighbors(queries: Array, points: Array, k: int) -> Neighbors:
         return KDTree(points).query(queries, range(1, k + 1), workers=workers)
     if sparse.issparse(points) and not sparse.issparse(queries):
         queries = sparse.csr_array(queries)
-    search = _Search(points, k, np.float32)
+    # Checking float32 candidates costs more than float64 products with few points do.
+    few = n < 200 * (k + 4) and not sparse.issparse(points)
+    find = (
+        partial(_by_products, Anchors(double(points)), k)
+        if few
+        else _Search(points, k, np.float32).find
+    )
     parts = even_slices(m, 2 * -(-m // (2 * max(32, min(512, 2**22 // n)))) if m > 256 else 1)
-    found = parallel_map(lambda part: search.find(queries[part]), parts)
+    found = parallel_map(lambda part: find(queries[part]), parts)
     return np.concatenate([f[0] for f in found]), np.concatenate([f[1] for f in found])
+
+
+def _by_products(anchors: Anchors, k: int, queries: Array) -> Neighbors:
+    distances = anchors.distances(double(dense(queries)))
+    candidates = _smallest(distances, k)
+    return _closest_first(np.take_along_axis(distances, candidates, axis=1), candidates, k)
+
+
+def _closest_first(distances: Array, candidates: Array, k: int) -> Neighbors:
+    order = np.lexsort((candidates, distances))[:, :k]
+    return np.take_along_axis(distances, order, axis=1), np.take_along_axis(
+        candidates, order, axis=1
+    )
 
 
 class _Search:
@@ -71,9 +91,7 @@ class _Search:
         squares = np.column_stack(
             [squared_norms(double(self.points[column]) - queries) for column in candidates.T]
         )
-        order = np.lexsort((candidates, squares))[:, :k]
-        distances = np.sqrt(np.take_along_axis(squares, order, axis=1))
-        indices = np.take_along_axis(candidates, order, axis=1)
+        distances, indices = _closest_first(np.sqrt(squares), candidates, k)
         if self.dtype is np.float32 and k + 4 < n:
             # A point left out could be nearer only if the spare candidates nearly tie.
             near = np.sort(np.take_along_axis(scores, candidates, axis=1))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ca_learn._core.backend import Array, cast, like, namespace, on_device, precision, stack
-from ca_learn._core.blocks import map_rows
+from ca_learn._core.blocks import is_streamed, map_rows
 from ca_learn._core.threads import blas_is_serial, even_slices, n_threads, parallel_map
 
 Product = Callable[[Array], Array]
@@ -39,14 +39,6 @@ def centred_product(X: Array, mean: Array, weights: Array) -> Array:
     """(X - mean) @ weights for one block, with `weights` in the block's type."""
     if mean is None:
         return X @ weights
-    if isinstance(X, np.ndarray) and len(X) > 128:
-        # Centring after the product saves a copy, and is safe while little cancels.
-        mean = cast(mean, X.dtype)
-        cancelled = np.abs(mean) @ np.abs(weights) * precision(X) ** 0.25
-        if np.all(cancelled <= np.abs((X[:4] - mean) @ weights).max(axis=0)):
-            product = X @ weights
-            product -= mean @ weights
-            return product
     Y, rest = centre(X, mean)
     return Y @ weights if rest is None else Y @ weights - rest @ weights
 
@@ -58,12 +50,31 @@ def project(X: Array, mean: Array, weights: Array) -> Array:
         Y, rest = (X, None) if mean is None else centre(X, mean)
         product = times_transpose(Y)(weights.T).T
         return product if rest is None else product - rest @ weights
+    if (
+        isinstance(X, np.ndarray)
+        and X.size > 2**13
+        and not is_streamed(X)
+        and _little_cancels(X, mean, weights)
+    ):
+        product = X @ weights
+        if mean is not None:
+            product -= cast(mean, X.dtype) @ weights
+        return product
+    k = weights.shape[1]
     return map_rows(
-        lambda block: centred_product(block, mean, weights),
-        X,
-        width=weights.shape[1],
-        min_rows=min(4 * weights.shape[1], 1024),
+        lambda block: centred_product(block, mean, weights), X, width=k, min_rows=min(4 * k, 1024)
     )
+
+
+def _little_cancels(X: Array, mean: Array, weights: Array) -> bool:
+    """Whether centring after the product, which spares a copy, keeps 3/4 of the digits."""
+    if mean is None:
+        return True
+    if len(X) < 32:
+        return False
+    mean = cast(mean, X.dtype)
+    cancelled = np.abs(mean) @ np.abs(weights) * precision(X) ** 0.25
+    return bool(np.all(cancelled <= np.abs((X[:: len(X) // 3] - mean) @ weights).max(axis=0)))
 
 
 def _thin_product(X: Array, columns: Array) -> Array:

@@ -20,6 +20,7 @@ from ca_learn._core.backend import (
     scale_rows,
     squared_norms,
     stack,
+    zeros,
 )
 from ca_learn._core.conventions import NULL_IN_ONE_PASS
 from ca_learn._core.covariance import Covariance, FactoredCovariance, MatrixCovariance
@@ -93,7 +94,8 @@ def whitening(noise: Covariance, signal: Array = None) -> Whitening:
 def ridge_whitener(covariance: Covariance, ridge: float) -> Array:
     """W with W (S + ridge I) W' = I, at least over the span of S."""
     if ridge == 0:
-        return whitening(covariance).rows(0.0)
+        rows = whitening(covariance).rows(0.0)
+        return pad_rows(rows, max(rows.shape[0], 1))
     if (
         isinstance(covariance, MatrixCovariance)
         and not on_device(S := covariance.matrix)
@@ -102,7 +104,7 @@ def ridge_whitener(covariance: Covariance, ridge: float) -> Array:
         factor = lapack.dpotrf(S + ridge * np.eye(len(S)), lower=True)[0]
         return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
     values, axes = covariance.spectrum()
-    return scale_rows(axes, (values + ridge) ** -0.5)
+    return pad_rows(scale_rows(axes, (values + ridge) ** -0.5), max(axes.shape[0], 1))
 
 
 def root(covariance: Covariance) -> Array:
@@ -115,11 +117,7 @@ def root(covariance: Covariance) -> Array:
 
 def leading_directions(whitened: Array, k: int, floor: float = 0.0) -> Eigenpairs:
     """At most k squared singular values above `floor`, and their right vectors."""
-    xp = namespace(whitened)
-    rounding = xp.sum(0 * whitened, axis=0) + floor
-    if 0 in whitened.shape:
-        return rounding[:0], whitened[:0, :]
-    return positive_part(*FactoredCovariance(whitened, rounding).spectrum(k))
+    return FactoredCovariance(whitened, zeros(whitened.shape[1], whitened) + floor).spectrum(k)
 
 
 def best_ratios(signal: Array, whitener: Array, rounding: Array, k: int) -> Eigenpairs:

@@ -9,6 +9,7 @@ from ca_learn._core.backend import (
     EPS,
     Array,
     beside,
+    copy,
     dense,
     double,
     is_dask,
@@ -29,7 +30,7 @@ from ca_learn._core.covariance import (
 from ca_learn._core.eigen import THIN_PRODUCT, dense_cost, krylov_cost
 from ca_learn._core.implicit import ImplicitCovariance
 from ca_learn._core.memory import require_square
-from ca_learn._core.moments import Moments, effective_size, moments
+from ca_learn._core.moments import Moments, block_moments, effective_size, moments
 from ca_learn._core.products import centred_product
 
 
@@ -95,9 +96,15 @@ def describe(
     d = X.shape[1] + (0 if second_view is None else second_view.shape[1])
     if not is_wide(X, d) or sparse.issparse(X) or sparse.issparse(second_view):
         return from_moments(moments(X, weights, labels, second_view=second_view))
-    found = _present(moments(X, weights, labels, second_view=second_view, diagonal=True))
-    rows = double(X if second_view is None else stack([X, second_view], axis=1))
-    rows = rows - found.origin
+    rows = (
+        copy(double(X)) if second_view is None else stack([double(X), double(second_view)], axis=1)
+    )
+    # With one of the rows as origin the moments need no copy of their own.
+    origin = rows[0 if weights is None else int(namespace(X).argmax(weights)), :] + 0
+    rows -= origin
+    found = _present(block_moments(rows, weights, labels, diagonal=True, near_zero=True))
+    eps = max(precision(X), EPS if second_view is None else precision(second_view))
+    found = found._replace(origin=origin, eps=eps)
     if labels is None:
         rows -= found.offsets
     else:  # a label whose rows have no weight is in no class, and any mean will do

@@ -58,7 +58,7 @@ def canonical_pairs(
     x, y = whitening(views.x), whitening(views.y)
     spare = sample.n - 1 >= 3 * (x.rank + y.rank)
     amounts = x.shrinkage(shrinkage[0], sample.n, spare), y.shrinkage(shrinkage[1], sample.n, spare)
-    strengths, A, B, squares = whitened_pairs(views, x.rows(amounts[0]), y.rows(amounts[1]), k)
+    _, A, B, squares = whitened_pairs(views, x.rows(amounts[0]), y.rows(amounts[1]), k)
     flips = signs(A * x.deviations, sample.eps)
     return Pairs(squares, scale_rows(A, flips), scale_rows(B, flips), amounts, (x.rank, y.rank))
 

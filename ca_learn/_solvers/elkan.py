@@ -10,7 +10,7 @@ from ca_learn._core.products import worth_compiling
 from ca_learn._core.threads import even_slices, n_threads, parallel_fold
 from ca_learn._solvers.kmeans import Clusters, Points, assign, centre_gaps, label_rows, lloyd
 
-_FEW = 12  # features
+_MANY = 48  # features, from which a distance costs much more than a test of its bound
 
 
 def k_means(points: Points, centres: Array, tol: float, algorithm: str = "auto") -> Steps:
@@ -22,21 +22,26 @@ def k_means(points: Points, centres: Array, tol: float, algorithm: str = "auto")
     return lloyd(points, centres, tol, BoundedAssignment(points, k) if bounded else None)
 
 
+def _products_do_not_pay(X: Array, k: int) -> bool:
+    return X.shape[1] < _MANY and _in_memory(X) and worth_compiling(X, len(X) * (X.shape[1] + k))
+
+
 def label_and_sum(points: Points, centres: Array) -> tuple[Clusters, Array]:
-    """`assign`, compiled where the features are too few for matrix products to pay."""
-    X, k = points.X, centres.shape[0]
-    if X.shape[1] < _FEW and _in_memory(X) and worth_compiling(X, X.shape[0] * (X.shape[1] + k)):
-        assignment = BoundedAssignment(points, k)
+    """One assignment, and its labels, which are lazy for a Dask array."""
+    if _products_do_not_pay(points.X, centres.shape[0]):
+        assignment = BoundedAssignment(points, centres.shape[0])
         return assignment(double(centres)), assignment.labels
-    found, labels = assign(points, double(centres), keep_labels=not is_dask(X))
-    return found, label_rows(points, centres) if is_dask(X) else stack(labels)
+    found, labels = assign(points, double(centres), keep_labels=not is_dask(points.X))
+    return found, label_rows(points, centres) if is_dask(points.X) else stack(labels)
 
 
 def labels_of(points: Points, centres: Array) -> Array:
     """The labels of `label_and_sum`, by the same arithmetic."""
-    if points.X.shape[1] < _FEW and _in_memory(points.X) and points.X.shape[0] > 2**12:
-        return label_and_sum(points, centres)[1]
-    return label_rows(points, centres)
+    if not _products_do_not_pay(points.X, centres.shape[0]):
+        return label_rows(points, centres)
+    assignment = BoundedAssignment(points, centres.shape[0])
+    assignment(double(centres), with_sums=False)
+    return assignment.labels
 
 
 def _in_memory(X: Array) -> bool:
@@ -58,7 +63,7 @@ class BoundedAssignment:
         self.upper, self.lower = np.zeros(n), np.zeros(n)
         # A bound per centre (Elkan) pays once a distance costs much more than a test, and
         # while the bounds are no larger than the data; else one bound per row (Hamerly).
-        self.each_lower = np.zeros((n, k if d >= 48 and k <= 2 * d else 0), dtype)
+        self.each_lower = np.zeros((n, k if d >= _MANY and k <= 2 * d else 0), dtype)
         self.travel, self.fastest_travel = np.zeros(k), 0.0
         self.parts = even_slices(
             n, n_threads() * -(-n * d * k // 2**30) if n * (d * k + 100) > 2**24 else 1
@@ -67,7 +72,7 @@ class BoundedAssignment:
         self.found = Clusters(np.zeros((k, d)), np.zeros(k), 0.0)
         self.members = np.zeros(k, np.int64)
 
-    def __call__(self, centres: Array) -> Clusters:
+    def __call__(self, centres: Array, with_sums: bool = True) -> Clusters:
         from ca_learn._solvers import elkan_loops as loops
 
         used = centres.astype(self.X.dtype)
@@ -91,7 +96,9 @@ class BoundedAssignment:
             else:
                 loops.relabel_by_all_distances(X, *shared, *state)
             sums = np.zeros((k, d)), np.zeros(k), np.zeros(k, np.int64)
-            inertia = loops.move_rows(X, self.weights[rows], used, old, self.labels[rows], *sums)
+            inertia = with_sums and loops.move_rows(
+                X, self.weights[rows], used, old, self.labels[rows], *sums
+            )
             return sums[0], sums[1], inertia, sums[2]
 
         *change, members = parallel_fold(of_part, add, self.parts)

@@ -90,7 +90,7 @@ def _maximise(
     P_before, P_after = (
         sum(s.covariances[part].sum(axis=0) for s in found) for part in (slice(-1), slice(1, None))
     )
-    lagged = sum(s.lagged for s in found)
+    lagged = np.sum([s.lagged for s in found], axis=0)
     if "transition" in free and len(before):
         F = _regress(after.T @ before + lagged, before.T @ before + P_before)
     if "transition_cov" in free and len(before):

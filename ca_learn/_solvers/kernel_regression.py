@@ -1,14 +1,14 @@
 """Reduced-rank regression between two sides, either of which may pass through a kernel."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ca_learn._core.backend import Array, double, scale_rows, stack
+from ca_learn._core.backend import Array, count, double, scale_rows, stack
 from ca_learn._core.blocks import map_rows, reduce_rows
 from ca_learn._core.covariance import Covariance
-from ca_learn._core.kernels import Kernel, kernel_matrix
+from ca_learn._core.kernels import kernel_matrix
 from ca_learn._core.memory import require_square
 from ca_learn._core.moments import block_moments, effective_size, merge, require_moments
 from ca_learn._core.sample import describe, from_moments
@@ -22,7 +22,7 @@ LinearMap = tuple[Array, Array, Array]
 
 class Side(NamedTuple):
     rows: Array
-    kernel: Kernel | None = None  # None is the linear kernel
+    kernel: Any = None  # a Kernel; None is the linear one
     landmarks: Array = None
 
 
@@ -73,7 +73,7 @@ class Problem(NamedTuple):
 
 
 def pose(x: Side, y: Side, weights: Array, ridge_for: Callable[[float, float], float]) -> Problem:
-    """`ridge_for(variance, n)` gives the ridge per unit of weight, from the input's total variance."""
+    """`ridge_for(total variance of the input, n)` gives the ridge per unit of weight."""
     if x.kernel is not None and x.landmarks is None:
         return _pose_dual(x, y, weights, ridge_for)
     left, right = _Features.for_side(x), _Features.for_side(y)
@@ -117,7 +117,7 @@ def _pose_dual(
         "Set n_landmarks, for instance to 1000, which takes memory linear in the rows.",
     )
     weights = np.ones(n_rows) if weights is None else weights
-    shares, n = weights / weights.sum(), effective_size(weights.sum(), np.count_nonzero(weights))
+    shares, n = weights / weights.sum(), effective_size(weights.sum(), count(weights > 0))
     right = _Features.for_side(y)
     targets = y.rows if y.kernel is None else map_rows(right.of, y.rows, min_rows=512)
     sample = describe(targets, weights)

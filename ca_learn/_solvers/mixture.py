@@ -8,6 +8,7 @@ from scipy.special import logsumexp
 
 from ca_learn._core.backend import EPS, Array, squared_norms
 from ca_learn._core.blocks import map_rows
+from ca_learn._core.covariance import FactoredCovariance
 from ca_learn._core.iteration import Step, Steps, accelerate, run
 from ca_learn._core.neighbors import nearest_neighbors
 from ca_learn._core.sample import describe_for_axes
@@ -30,13 +31,33 @@ class Mixture(NamedTuple):
         return [LinearGaussian(m, W, np.full(len(m), s)) for _, m, W, s in zip(*self, strict=True)]
 
     def log_joint(self, X: Array) -> Array:
-        """log(weight * density) of each row under each component."""
-        models = self.components()
+        """log(weight * density) of each row under each component, all by one product.
+
+        This expands the squares that `LinearGaussian` takes of residuals. The floor on the
+        noise bounds what can cancel.
+        """
+        (c, k, d), origin = self.loadings.shape, self.weights @ self.means
+        means, variances = (
+            self.means - origin,
+            np.sum(self.loadings**2, axis=2) + self.noise[:, None],
+        )
+        shrunk = self.loadings / np.sqrt(variances)[:, :, None]
+        directions, along = (
+            np.vstack([means, shrunk.reshape(-1, d)]),
+            np.einsum("ckd,cd->ck", shrunk, means),
+        )
+        log_det = (
+            np.log(variances).sum(axis=1) + (d - k) * np.log(self.noise) + d * np.log(2 * np.pi)
+        )
 
         def of_block(block: Array) -> Array:
-            return np.column_stack([model.log_density(block) for model in models])
+            rows = block - origin
+            products = rows @ directions.T
+            inside = np.sum((products[:, c:].reshape(-1, c, k) - along) ** 2, axis=2)
+            squares = squared_norms(rows)[:, None] - 2 * products[:, :c] + squared_norms(means)
+            return np.log(self.weights) - (log_det + (squares - inside) / self.noise) / 2
 
-        return map_rows(of_block, X) + np.log(self.weights)
+        return map_rows(of_block, X, width=c * k)
 
 
 def maximise(X: Array, shares: Array, k: int, floor: float) -> Mixture:
@@ -79,15 +100,15 @@ def em(X: Array, shares: Array, k: int, floor: float, tol: float) -> Steps:
 
 def _plane_labels(X: Array, c: int, k: int, rng: np.random.Generator) -> Array:
     """Of many planes through small neighbourhoods, choose greedily c that lie near most rows."""
-    seeds = X[rng.choice(len(X), 12 * c)]
-    residuals = []
-    for near in nearest_neighbors(seeds, X, min(len(X), 4 * k + 6))[1]:
+    X, residuals = X - X.mean(axis=0), []
+    lengths = squared_norms(X)
+    for near in nearest_neighbors(X[rng.choice(len(X), 12 * c)], X, min(len(X), 4 * k + 6))[1]:
         mean = X[near].mean(axis=0)
-        axes = np.linalg.svd(X[near] - mean, full_matrices=False)[2][:k]
-        residuals.append(
-            (squared_norms(X - mean) - squared_norms((X - mean) @ axes.T)).clip(0) ** 0.25
-        )
-    costs, chosen = np.array(residuals), []
+        axes = FactoredCovariance(X[near] - mean, 0 * mean).spectrum(k)[1]
+        inside = squared_norms(X @ axes.T - axes @ mean)
+        residuals.append((lengths - 2 * X @ mean + mean @ mean - inside).clip(0) ** 0.25)
+    costs = np.array(residuals)
+    chosen: list[int] = []
     for _ in range(c):
         chosen.append(
             np.minimum(costs, costs[chosen].min(axis=0, initial=np.inf)).sum(axis=1).argmin()

@@ -55,7 +55,7 @@ def start(X: Array, k: int, init: str, rng: np.random.Generator, fill: bool) -> 
     W = times_transpose(H) * like(values**-0.5, X)[:, None]
 
     def sizes(sign: int) -> tuple[Array, Array]:
-        return tuple(xp.sqrt(squared_norms(at_least(sign * F, 0.0))) for F in (W, H))  # type: ignore[return-value]
+        return tuple(xp.sqrt(squared_norms(at_least(sign * F, 0.0))) for F in (W, H))
 
     flip = like(xp.where(math.prod(sizes(1)) >= math.prod(sizes(-1)), 1 + 0 * values, -1.0), X)[
         :, None
@@ -68,7 +68,7 @@ def start(X: Array, k: int, init: str, rng: np.random.Generator, fill: bool) -> 
         scatter = (
             np.abs(rng.standard_normal(F.shape)) / 100 if init == "nndsvdar" else np.ones(1) / 4
         )
-        return xp.where(F > 1e-5 * level, F, like(level * scatter, F))
+        return xp.where(1e-5 * level < F, F, like(level * scatter, F))
 
     return filled(W), filled(H)
 
@@ -117,6 +117,7 @@ def factorise(
     """The state is H. An extrapolation that raises the loss is dropped, so none does."""
     for_W, for_H = half_step(X, objective, penalties[0]), half_step(X.T, objective, penalties[1])
     xp, momentum = namespace(H), Momentum()
+    tol /= 4 if objective.multiplicative else 1  # whose small gains go on for longer
 
     def extrapolate(new: Array, old: Array) -> Array:
         ahead = new - old
@@ -157,7 +158,7 @@ class Summary(NamedTuple):
     cross: Array  # W X
     energy: float  # |X|^2 / 2, plus the penalty on W
     weight: float  # the number of rows, each times what is left of it
-    n_rows: int
+    n_rows: float
 
     @classmethod
     def of_fit(cls, W: Array, H: Array) -> "Summary":

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ca_learn._core.backend import (
     Array,
     eye,
@@ -13,6 +15,7 @@ from ca_learn._core.backend import (
     zeros,
 )
 from ca_learn._core.conventions import signs
+from ca_learn._core.covariance import FactoredCovariance, MatrixCovariance, gram
 from ca_learn._core.distances import unit_rows
 from ca_learn._core.reduced_rank import leading_directions
 from ca_learn._solvers.canonical import Views, regress_on
@@ -55,6 +58,37 @@ def _deflation(views: Views, x_variances: Array, cross: Array, k: int) -> tuple[
 
 
 def pls(views: Views, x_variances: Array, method: str, k: int, n: float, eps: float) -> Directions:
+    x, y = views.x, views.y
+    if (
+        isinstance(x, FactoredCovariance)
+        and isinstance(y, FactoredCovariance)
+        and views.split > 2 * len(x.rows)
+    ):
+        # Every direction lies in the span of the rows, so work in coordinates there.
+        values, left = MatrixCovariance(
+            gram(x.rows.T), np.full(len(x.rows), x.rounding.mean())
+        ).spectrum()
+        if len(values):
+            within = FactoredCovariance(
+                np.hstack([left.T * values**0.5, y.rows]), np.r_[0 * values, y.rounding]
+            )
+            found = _directions(Views(within, len(values)), values, method, k, n)
+            to_rows = scale_rows(left, values**-0.5)
+            weights, rotations, loadings = np.split(
+                np.vstack(found[:2] + found[3:4]) @ to_rows @ x.rows, 3
+            )
+            return _signed(
+                found._replace(weights=weights, rotations=rotations, x_loadings=loadings), eps
+            )
+    return _signed(_directions(views, x_variances, method, k, n), eps)
+
+
+def _signed(found: Directions, eps: float) -> Directions:
+    flips = signs(found.weights, eps)
+    return Directions(*(scale_rows(part, flips) for part in found[:-1]), variances=found.variances)  # type: ignore[misc]
+
+
+def _directions(views: Views, x_variances: Array, method: str, k: int, n: float) -> Directions:
     xp, basis = namespace(views.x.rounding), _target_basis(views, n)
     if basis.shape[0] == 0:
         weights = rotations = zeros((0, views.split), basis)
@@ -68,14 +102,13 @@ def pls(views: Views, x_variances: Array, method: str, k: int, n: float, eps: fl
             * (1 - 1 / n) ** 0.5
         )
         weights = unit_rows(rotations)
-    flips = signs(weights, eps)
-    weights, rotations = (pad_rows(scale_rows(a, flips), k) for a in (weights, rotations))
+    weights, rotations = pad_rows(weights, k), pad_rows(rotations, k)
     x_cross, y_cross = views.x.times(rotations), views.x_to_y(rotations)
     variances = xp.sum(x_cross * rotations, axis=1)
     gains = reciprocal(xp.sqrt(variances))
-    standard = [scale_rows(a, gains) for a in (rotations, x_cross, y_cross)]
+    unit, x_unit, y_unit = (scale_rows(a, gains) for a in (rotations, x_cross, y_cross))
     x_loadings, y_loadings = (
-        scale_rows(regress_on(*standard[:2], cross), gains) for cross in standard[1:]
-    )  # type: ignore[call-arg]
+        scale_rows(regress_on(unit, x_unit, c), gains) for c in (x_unit, y_unit)
+    )
     y_weights = y_loadings if method == "regression" else unit_rows(y_cross)
     return Directions(weights, rotations, y_weights, x_loadings, y_loadings, variances)

@@ -5,6 +5,7 @@ it. That comes from moments, or from a kernel matrix. Everything is per unit of 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -78,7 +79,8 @@ def by_eigenvectors(regress: Regress, Wr: Array, k: int) -> Solution:
 def by_alternation(regress: Regress, Wr: Array, start: Array, total: float, tol: float) -> Steps:
     """Least squares for A given B, then for B given A. Every local minimum is global.
 
-    The loss is the objective, which is `total` with no component at all.
+    The state is a function that returns the `Solution`, and the loss is the objective, which
+    is `total` with no component at all.
     """
     xp, k = namespace(start), start.shape[0]
     V = orthonormal_rows(start[: min(k, Wr.shape[0]), :])
@@ -89,8 +91,6 @@ def by_alternation(regress: Regress, Wr: Array, start: Array, total: float, tol:
         residuals = xp.sqrt(squared_norms(image - scale_rows(V, values)))
         converged = bool(xp.all(residuals <= tol * values + 1e-13 * values[0]))
         yield Step(
-            lambda pair=(values, V @ Wr): _solution(regress, *pair, k),
-            total - float(xp.sum(values)),
-            converged,
+            partial(_solution, regress, values, V @ Wr, k), total - float(xp.sum(values)), converged
         )
         V = orthonormal_rows(image)

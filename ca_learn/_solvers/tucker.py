@@ -154,11 +154,11 @@ def complete(T: Array, ranks: Ranks | float, tol: float) -> Steps:
     xp, seen = namespace(T), T == T
     values = xp.where(seen, T, 0.0)
     means = xp.sum(values, axis=0) * reciprocal(xp.sum(xp.astype(seen, T.dtype), axis=0))
-    filled, found = xp.where(seen, T, means), None
+    filled, found = xp.where(seen, T, means), Decomposition(T, [])
 
     def update(filled: Array) -> tuple[Array, float]:
         nonlocal found
-        found = sweep(filled, found.factors)  # type: ignore[union-attr]
+        found = sweep(filled, found.factors)
         fitted = expand(*found)
         return xp.where(seen, T, fitted), energy(filled - fitted)
 

@@ -33,7 +33,8 @@ from ca_learn._solvers.kmeans import Points
 
 
 class KernelKMeans(ClusterMixin, KernelEstimator):
-    r"""Kernel k-means: minimise :math:`\sum_i w_i \|\phi(x_i) - c_{label(i)}\|^2` in a kernel's feature space.
+    r"""Kernel k-means: minimise :math:`\sum_i w_i \|\phi(x_i) - c_{label(i)}\|^2` in a kernel's
+    feature space.
 
     The start is seeded among the leading kernel principal components, which are this
     problem's relaxation. With landmarks it is k-means within their span.
@@ -147,7 +148,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
 
     def _fit_coordinates(self, X: Array, weights: Array, kernel: Kernel, given: Array) -> None:
         """Where the feature space has explicit coordinates, this is plain k-means."""
-        if kernel.name == "linear":
+        if kernel.name == "linear" or self.n_landmarks is None:
             landmarks, found = None, kernel_axes.linear_axes(X, weights, min(X.shape))
         else:
             landmarks = landmarks_of(X, weights, self.n_landmarks, self.random_state)

@@ -157,6 +157,9 @@ class KMeans(ClusterMixin, Transformer):
             self.n_init,
         )
         if ARRAY.accepts(self.init):
+            if n_init not in (1, "auto"):
+                message = "With the centres given in init there is one start, not"
+                warnings.warn(f"{message} n_init={n_init}.", RuntimeWarning, stacklevel=2)
             n_init = 1
         elif n_init == "auto":
             n_init = 1 if self.init == "k-means++" else 10
@@ -255,12 +258,12 @@ class KMeans(ClusterMixin, Transformer):
         distances : array of shape (n_samples, n_clusters)
         """
         X = self._check_new(X, "transform")
-        xp, centres = namespace(X), like(self.cluster_centers_, X)
+        centres = like(self.cluster_centers_, X)
         if self.metric == "cosine":
             return self._points(X).map(lambda units: 1 - units @ centres.T, self._n_features_out)
         anchors = kmeans.anchors_for(centres, X)
         return self._points(X).map(
-            lambda block: like(xp.sqrt(anchors.squared_distances(block)), block),
+            lambda block: like(anchors.distances(block), block),
             self._n_features_out,
         )
 

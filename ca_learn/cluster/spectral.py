@@ -20,7 +20,8 @@ _MOST_AUTOMATIC = 30
 
 
 class SpectralClustering(ClusterMixin, GraphEstimator):
-    r"""Spectral clustering: minimise the normalised cut :math:`\sum_j g_j^T L g_j / g_j^T D g_j` of a graph.
+    r"""Spectral clustering: minimise the normalised cut :math:`\sum_j g_j^T L g_j / g_j^T D g_j`
+    of a graph.
 
     The indicators :math:`g_j` are relaxed to the lowest solutions of
     :math:`L v = \mu D v`, whose rows are then clustered. If the graph has more connected

@@ -20,7 +20,8 @@ from ca_learn._solvers.canonical import Views, canonical_pairs, regress_on, stan
 
 
 class CCA(TwoViewEstimator):
-    r"""Canonical correlation analysis: maximise :math:`\mathrm{corr}(X a, Y b)`, each pair uncorrelated with the earlier ones.
+    r"""Canonical correlation analysis: maximise :math:`\mathrm{corr}(X a, Y b)`, each pair
+    uncorrelated with the earlier ones.
 
     It is solved directly, as the SVD of :math:`C_{xx}^{-1/2} C_{xy} C_{yy}^{-1/2}`. The
     second view is passed as `y`. No column's units matter.

@@ -32,7 +32,8 @@ from ca_learn._solvers.oriented import Noise
 
 
 class OCA(InvertibleTransformer, MomentEstimator):
-    r"""Oriented component analysis: maximise :math:`a^T C a / a^T C_n a`, the data's variance over the noise's.
+    r"""Oriented component analysis: maximise :math:`a^T C a / a^T C_n a`, the data's variance over
+    the noise's.
 
     Scores have unit noise variance, and :meth:`inverse_transform` of the leading ones
     denoises. With ``noise="differences"`` this is the maximum noise fraction transform,

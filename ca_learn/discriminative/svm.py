@@ -147,7 +147,7 @@ class LinearSVM(LinearClassifier):
         def solver(i: int, start: Solution | None) -> Any:
             part = rows if len(members[i]) == len(used) else rows_of(rows, members[i])
             sides = (beside(a[members[i]], origin) for a in (design[i][codes], costs))
-            problem = Problem(part, *sides, self.loss == "squared_hinge", self.fit_intercept, rest)  # type: ignore[call-arg, arg-type]
+            problem = Problem(part, *sides, self.loss == "squared_hinge", self.fit_intercept, rest)  # type: ignore[call-arg]
             yield from svm.solve(problem, self.tol, start)
 
         def publish(model: "LinearSVM", solutions: list[Solution]) -> None:
@@ -208,7 +208,7 @@ class LinearSVM(LinearClassifier):
         coef = to_numpy(double(self.coef_))
         biases = to_numpy(self._bias) + coef @ (to_numpy(origin) - to_numpy(self._origin))
         duals = self._duals or [np.empty(0)] * n_problems
-        return [Solution(*start, 1.0) for start in zip(coef, biases.tolist(), duals, strict=True)]  # type: ignore[call-arg]
+        return [Solution(*start, 1.0) for start in zip(coef, biases.tolist(), duals, strict=True)]
 
     def _publish(self, X: Array, origin: Array, solutions: list[Solution]) -> None:
         xp = namespace(origin)
@@ -221,8 +221,8 @@ class LinearSVM(LinearClassifier):
         )
         self._duals = [to_numpy(s.alpha) for s in solutions] if self.warm_start else None
 
-    def _decide(self, block: Array) -> Array:
-        decisions = super()._decide(block)
+    def _decide(self, X: Array) -> Array:
+        decisions = super()._decide(X)
         return (
             decisions if self._pairs is None else svm.votes(decisions, like(self._pairs, decisions))
         )

@@ -43,7 +43,8 @@ _FALSE = Rule(lambda value: value is False, "False")
 
 
 class FastICA(InvertibleTransformer):
-    r"""Independent components: rotate the whitened data to extremise :math:`E[F(r^T z)]` for each row :math:`r`.
+    r"""Independent components: rotate the whitened data to extremise :math:`E[F(r^T z)]` for each
+    row :math:`r`.
 
     The model is :math:`x = m + A s` with independent sources, at most one of them Gaussian.
     Steps are shortened when the iteration would cycle. Sources come in order of the

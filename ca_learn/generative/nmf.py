@@ -54,7 +54,8 @@ class NMF(Transformer):
     l1_ratio : float, default=0.0
         A penalty is ``l1_ratio * sum(F) + (1 - l1_ratio) * sum(F**2) / 2``.
     tol : float, default=1e-4
-        Stop when the error falls by less than this share an iteration, averaged over ten.
+        Stop when the error falls by less than this share an iteration, averaged over ten;
+        for multiplicative updates, by less than a quarter of it.
     max_iter : int, default=5000
     random_state : int, RandomState or Generator, default=None
     verbose : bool, default=False
@@ -264,7 +265,9 @@ class NMF(Transformer):
         else:
             first = draw_rows(X, None, 4096, generator(0)).rows if is_streamed(X) else X
             H, past, n_iter = self._start(first, W, H, objective, need_W=False)[1], None, 0
-        summary, H = nmf.learn_from_batch(X, double(H), past and nmf.Summary(*past), penalties)
+        summary, H = nmf.learn_from_batch(
+            X, double(H), nmf.Summary(*past) if past else None, penalties
+        )
         self.n_iter_, self.loss_curve_ = n_iter + 1, [summary.loss(H)]
         self._publish_online(X, summary, H)
         return self

@@ -57,9 +57,10 @@ class PCA(SubspaceModel):
         Divide each column by its standard deviation first.
     rotation : {"varimax", "quartimax", "promax", "oblimin"}, default=None
         Rotate the loadings toward simple structure.
-    svd_solver : {"auto", "full", "covariance_eigh", "snapshot", "arpack", "randomized"}, default="auto"
-        The SVD of the data, the d x d or the n x n Gram matrix, Lanczos iteration, or a
-        random sketch. "auto" takes the cheapest exact one; only "randomized" approximates.
+    svd_solver : str, default="auto"
+        "full" (the SVD of the data), "covariance_eigh" or "snapshot" (the d x d or n x n Gram
+        matrix), "arpack" (Lanczos iteration) or "randomized" (a sketch, and the only one that
+        approximates). "auto" takes the cheapest exact one.
     tol : float, default=1e-6
         With missing values, EM stops when the log-likelihood per entry gains less.
     max_iter : int, default=5000
@@ -153,7 +154,6 @@ class PCA(SubspaceModel):
         return describe_for_axes(X, weights, k, self.svd_solver_, self.center, rng)
 
     def _sample_of(self, found: Moments) -> Sample:
-        self._route = "covariance_eigh"
         return from_moments(found, self.center)
 
     def _solve(self, sample: Sample, X: Array) -> None:
@@ -163,7 +163,8 @@ class PCA(SubspaceModel):
         if self.scale:
             scale = covariance.deviations() * (n / (n - 1)) ** 0.5
             covariance = covariance.scaled(reciprocal(scale))
-        self.svd_solver_ = vars(self).pop("_route", None) or self.svd_solver_
+        if sample.moments.scatter.ndim == 2:
+            self.svd_solver_ = "covariance_eigh"
         if self.svd_solver_ == "arpack" and isinstance(self.n_components, float):
             found = principal.axes_for_share(covariance, self.n_components, k, sample.eps)
         else:

@@ -14,7 +14,8 @@ from ca_learn._solvers.dictionary import lasso, learn_dictionary, spread_rows
 
 
 class SparseCoding(Transformer):
-    r"""Sparse coding: minimise :math:`\|X - Z B\|^2 / 2 + \alpha \sum |Z_{ij}|`, each atom (row of B) of norm at most 1.
+    r"""Sparse coding: minimise :math:`\|X - Z B\|^2 / 2 + \alpha \sum |Z_{ij}|`, each atom (row of
+    B) of norm at most 1.
 
     X is not centred, and there may be more atoms than features. The result is a local
     optimum; atoms come in order of their codes' size. :meth:`transform` is the exact lasso.

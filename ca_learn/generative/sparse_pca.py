@@ -18,7 +18,8 @@ from ca_learn._solvers.dictionary import elastic_net_pca, learn_dictionary
 
 
 class SparsePCA(InvertibleTransformer):
-    r"""Sparse PCA: minimise :math:`\|X_c - U V\|^2 / 2 + \alpha \sum |V_{ij}|`, each column of U of norm at most 1.
+    r"""Sparse PCA: minimise :math:`\|X_c - U V\|^2 / 2 + \alpha \sum |V_{ij}|`, each column of U
+    of norm at most 1.
 
     That is scikit-learn's model. ``formulation="elastic_net"`` is Zou, Hastie and
     Tibshirani's: :math:`\|X_c - X_c A B^T\|^2 + r \|A\|^2 + \alpha \sum |A_{ij}|` with

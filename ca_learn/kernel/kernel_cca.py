@@ -26,7 +26,8 @@ from ca_learn._solvers.regression import by_eigenvectors
 
 
 class KernelCCA(SecondViewMixin, KernelRegressionEstimator):
-    r"""Kernel CCA: maximise :math:`\alpha^T K_x K_y \beta` with :math:`\alpha^T (K_x^2 + r_x K_x) \alpha = \beta^T (K_y^2 + r_y K_y) \beta = 1`.
+    r"""Kernel CCA: maximise :math:`\alpha^T K_x K_y \beta` with
+    :math:`\alpha^T (K_x^2 + r_x K_x) \alpha = \beta^T (K_y^2 + r_y K_y) \beta = 1`.
 
     It finds functions of the two views that correlate. Without ridges, any two views would
     correlate perfectly. The second view is passed as `y`.
@@ -65,6 +66,7 @@ class KernelCCA(SecondViewMixin, KernelRegressionEstimator):
 
     _component_name = "CV"
     _rules = KernelRegressionEstimator._rules | {"alpha": for_each_view(number(0) | one_of("auto"))}
+    _y_kernel: tuple[Any, ...]
 
     def __init__(
         self,

@@ -151,8 +151,5 @@ class KernelLDA(ProbabilisticClassifier, KernelRegressionEstimator):
         """
         return self._scores(self._check_new(X, "transform"))[:, : self._n_features_out]
 
-    def _prepared(self, X: Array) -> Array:
-        return self._scores(X)
-
-    def _decide(self, block: Array) -> Array:
-        return like(block @ self._rule[0].T + self._rule[1], block)
+    def _decide(self, X: Array) -> Array:
+        return like(self._scores(X) @ self._rule[0].T + self._rule[1], X)

@@ -35,7 +35,8 @@ from ca_learn._solvers.kernel_axes import KernelAxes
 
 
 class KernelPCA(KernelEstimator, Transformer):
-    r"""Kernel PCA: maximise variance in a kernel's feature space, by solving :math:`H K H v = \lambda v`.
+    r"""Kernel PCA: maximise variance in a kernel's feature space, by solving
+    :math:`H K H v = \lambda v`.
 
     :math:`H` centres, and the training scores are :math:`\sqrt{\lambda} v`. An indefinite
     kernel keeps its positive part. The exact fit holds half of the n x n matrix; a linear

@@ -18,7 +18,9 @@ from ca_learn._solvers.exponential import FAMILIES, Factors
 
 
 class ExponentialFamilyPCA(Transformer):
-    r"""Exponential-family PCA: minimise :math:`\sum_{ij} [F(\Theta_{ij}) - X_{ij} \Theta_{ij}] + r (\|Z\|^2 + \|W\|^2) / 2`, with :math:`\Theta = b + Z W`.
+    r"""Exponential-family PCA: minimise
+    :math:`\sum_{ij} [F(\Theta_{ij}) - X_{ij} \Theta_{ij}] + r (\|Z\|^2 + \|W\|^2) / 2`, with
+    :math:`\Theta = b + Z W`.
 
     :math:`F` is the family's cumulant function, and its derivative gives the mean of each
     entry. NaN marks a missing value.

@@ -33,7 +33,8 @@ _HEYWOOD = 0.005
 
 
 class FactorAnalysis(GaussianModel):
-    r"""Factor analysis: maximise the likelihood of :math:`x \sim N(m, W W^T + \Psi)`, :math:`\Psi` diagonal.
+    r"""Factor analysis: maximise the likelihood of :math:`x \sim N(m, W W^T + \Psi)`, :math:`\Psi`
+    diagonal.
 
     The fit is by accelerated EM on the correlation matrix, so that no column's units
     matter, and finishes with scoring steps on the uniquenesses.

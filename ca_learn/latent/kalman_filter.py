@@ -20,7 +20,8 @@ _MOST_FEATURES = 1000  # each step factorises the sensors' covariance
 
 
 class KalmanFilter(Transformer):
-    r"""Linear dynamical system: maximise the likelihood of :math:`z_t = F z_{t-1} + N(0, Q)`, :math:`x_t = C z_t + N(0, R)`.
+    r"""Linear dynamical system: maximise the likelihood of :math:`z_t = F z_{t-1} + N(0, Q)`,
+    :math:`x_t = C z_t + N(0, R)`.
 
     Rows of X are time steps, and NaN marks a missing reading. The matrices that are given
     stay fixed, and the rest are learned by EM. The filter works on square roots, so
@@ -48,7 +49,8 @@ class KalmanFilter(Transformer):
 
     Attributes
     ----------
-    transition_, observation_, transition_cov_, observation_cov_, initial_mean_, initial_cov_ : array
+    initial_mean_, initial_cov_ : array
+    transition_, observation_, transition_cov_, observation_cov_ : array
         If no matrix involving the states is given, their basis is arbitrary; it is scaled
         so that the columns of `observation_` have unit length.
     observation_offset_ : array of shape (n_features,)
@@ -208,7 +210,7 @@ class KalmanFilter(Transformer):
         return self._infer(X, lengths, "filter", False)[1][:2]
 
     def smooth(self, X: Array, lengths: Array = None) -> tuple[Array, Array]:
-        """Estimate each state from all the rows; the arguments and results are as in :meth:`filter`."""
+        """Estimate each state from all the rows; otherwise as :meth:`filter`."""
         return self._infer(X, lengths, "smooth", True)[1][:2]
 
     def transform(self, X: Array, lengths: Array = None) -> Array:

@@ -21,7 +21,8 @@ from ca_learn._solvers.mixture import Mixture
 
 
 class MixturePPCA(ClusterMixin, Estimator):
-    r"""Mixture of PPCA: maximise the likelihood of :math:`\sum_j \pi_j N(x; m_j, W_j W_j^T + \sigma_j^2 I)`.
+    r"""Mixture of PPCA: maximise the likelihood of
+    :math:`\sum_j \pi_j N(x; m_j, W_j W_j^T + \sigma_j^2 I)`.
 
     Each cluster lies near a plane of its own, so clusters may cross. The noise is floored at
     a millionth of the data's mean variance. Clusters come in order of their weight.
@@ -156,7 +157,7 @@ class MixturePPCA(ClusterMixin, Estimator):
         return float((c * each + c - 1) * np.log(len(density)) - 2 * density.sum(dtype=float))
 
     def posterior_means(self, X: Array) -> Array:
-        """Return each row's expected z under each cluster: (n_samples, n_clusters, n_components)."""
+        """Return E[z] for each row and cluster: (n_samples, n_clusters, n_components)."""
         X = self._check_new(X, "posterior_means")
         return like(
             np.stack(

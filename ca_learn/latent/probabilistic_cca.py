@@ -16,7 +16,8 @@ from ca_learn._solvers.linear_gaussian import LinearGaussian, units_of
 
 
 class ProbabilisticCCA(TwoViewEstimator):
-    r"""Probabilistic CCA: maximise the likelihood of :math:`x = m_x + W_x z + e_x`, :math:`y = m_y + W_y z + e_y`.
+    r"""Probabilistic CCA: maximise the likelihood of :math:`x = m_x + W_x z + e_x`,
+    :math:`y = m_y + W_y z + e_y`.
 
     The views share :math:`z \sim N(0, I)`, and each has noise with a full covariance. The
     maximum is at the canonical pairs (Bach and Jordan, 2005). :meth:`transform` and

@@ -19,7 +19,8 @@ from ca_learn._solvers.kernel_axes import KernelAxes
 
 
 class ClassicalMDS(DistanceEstimator):
-    r"""Classical MDS: minimise :math:`\|B - Z Z^T\|^2`, where :math:`B = -H E^{\circ 2} H / 2` for distances :math:`E`.
+    r"""Classical MDS: minimise :math:`\|B - Z Z^T\|^2`, where :math:`B = -H E^{\circ 2} H / 2` for
+    distances :math:`E`.
 
     The coordinates are the leading eigenvectors of :math:`B` times the roots of their
     eigenvalues; an axis with no positive eigenvalue is zero. Euclidean distances are never

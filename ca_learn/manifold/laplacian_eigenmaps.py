@@ -13,7 +13,8 @@ from ca_learn._solvers import laplacian
 
 
 class LaplacianEigenmaps(GraphEstimator, Transformer):
-    r"""Laplacian eigenmaps: minimise :math:`\sum_{ij} S_{ij} \|z_i - z_j\|^2` with :math:`Z^T D Z = I` and :math:`Z^T D 1 = 0`.
+    r"""Laplacian eigenmaps: minimise :math:`\sum_{ij} S_{ij} \|z_i - z_j\|^2` with
+    :math:`Z^T D Z = I` and :math:`Z^T D 1 = 0`.
 
     The coordinates are the lowest solutions of :math:`L v = \mu D v` after the constant
     one. If the graph has c connected components, the first c - 1 coordinates have
@@ -97,7 +98,7 @@ class LaplacianEigenmaps(GraphEstimator, Transformer):
 
     def fit_transform(self, X: Array, y: Any = None) -> Array:
         """Fit, and return `embedding_`."""
-        return self.fit(X).embedding_.copy()  # type: ignore[attr-defined]
+        return self.fit(X).embedding_.copy()
 
     def transform(self, X: Array) -> Array:
         """Place new rows, by linking each to the graph and extending the eigenvectors.

@@ -18,7 +18,8 @@ from ca_learn._core.sample import describe
 
 
 class LPP(GraphEstimator, InvertibleTransformer):
-    r"""Locality preserving projections: minimise :math:`\sum_{ij} S_{ij} \|A^T x_i - A^T x_j\|^2` with :math:`Z^T D Z = I`.
+    r"""Locality preserving projections: minimise :math:`\sum_{ij} S_{ij} \|A^T x_i - A^T x_j\|^2`
+    with :math:`Z^T D Z = I`.
 
     This is :class:`LaplacianEigenmaps` with coordinates that are linear in x, about the
     degree-weighted mean. With as many features as rows the two coincide on the training

@@ -27,7 +27,8 @@ from ca_learn._solvers import kernel_axes, smacof
 
 
 class MDS(DistanceEstimator):
-    r"""Stress MDS: minimise :math:`\sum_{i<j} w_{ij} (e_{ij} - \|z_i - z_j\|)^2` for dissimilarities :math:`e`.
+    r"""Stress MDS: minimise :math:`\sum_{i<j} w_{ij} (e_{ij} - \|z_i - z_j\|)^2` for
+    dissimilarities :math:`e`.
 
     Non-metric scaling replaces :math:`e` by its best increasing function. The result is a
     local optimum, turned to its principal axes. With ``metric="precomputed"``, NaN marks a
@@ -217,7 +218,8 @@ def _complete(D: Array, weights: Any) -> tuple[Array, Array]:
     weights = (weights + weights.T) / 2 * ~np.isnan(D) * (1 - np.eye(len(D)))
     if csgraph.connected_components(weights > 0)[0] > 1:
         raise ValueError(
-            "The known, weighted pairs leave some rows unconnected to the rest. Scale each group alone."
+            "The known, weighted pairs leave some rows unconnected to the rest. "
+            "Scale each group alone."
         )
     if np.count_nonzero(weights) < len(D) * (len(D) - 1):
         D = np.where(

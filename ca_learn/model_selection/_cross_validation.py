@@ -101,7 +101,7 @@ def select_n_components(
     candidates = list(
         n_components if isinstance(n_components, Iterable) else range(1, n_components + 1)
     )
-    for k in candidates or [None]:
+    for k in candidates or [0]:
         integer(1).check("n_components", k, "select_n_components")
     sizes = np.unique(candidates)
 

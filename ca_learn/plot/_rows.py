@@ -50,7 +50,7 @@ def embedding(
             )
     scores = subject.scores(X)
     points, names = plane(scores, components), subject.names(scores.shape[1])
-    ax = canvas(ax, *(names[j] for j in components))
+    ax = canvas(ax, names[components[0]], names[components[1]])
     scatter(ax, points, y)
     if isinstance(subject.estimator, DistanceEstimator):
         ax.set_aspect("equal", "datalim")
@@ -89,7 +89,8 @@ def biplot(
     subject = Subject(estimator)
     loadings, features = subject.loadings(), subject.features()
     points, arrows = plane(subject.scores(X), components), plane(loadings, components)
-    ax = canvas(ax, *(subject.names(loadings.shape[1])[j] for j in components), (7.4, 5.4))
+    names = subject.names(loadings.shape[1])
+    ax = canvas(ax, names[components[0]], names[components[1]], (7.4, 5.4))
     scatter(ax, points, y, opacity=0.7)
     lengths = np.hypot(*arrows.T)
     longest = np.argsort(-lengths, kind="stable")[:n_features]
@@ -230,7 +231,7 @@ def margin(estimator: Any, X: Any, y: Any, *, ax: Axes = None) -> Axes:
             np.array([1.0, 0.0]),
             0.0,
         )
-    ax = canvas(ax, *labels)
+    ax = canvas(ax, labels[0], labels[1])
     scatter(ax, points, y)
     within = np.where(to_numpy(y) == model.classes_[1], 1, -1) * decisions <= 1 + 1e-4
     if np.count_nonzero(within) <= 500:

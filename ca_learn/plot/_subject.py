@@ -24,7 +24,8 @@ class Subject:
             if (value := getattr(self.estimator, name, None)) is not None:
                 return value
         raise TypeError(
-            f"{type(self.estimator).__name__} has no {what} to plot: this needs {' or '.join(attributes)}."
+            f"{type(self.estimator).__name__} has no {what} to plot: "
+            f"this needs {' or '.join(attributes)}."
         )
 
     def prepared(self, X: Any) -> Any:
@@ -60,6 +61,7 @@ class Subject:
 def plane(matrix: np.ndarray, components: tuple[int, int]) -> np.ndarray:
     if len(components) != 2 or not all(0 <= j < matrix.shape[1] for j in components):
         raise ValueError(
-            f"components={components} must be two indices under {matrix.shape[1]}, the number fitted."
+            f"components={components} must be two indices under {matrix.shape[1]}, "
+            "the number fitted."
         )
     return matrix[:, list(components)]

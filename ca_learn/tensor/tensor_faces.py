@@ -21,7 +21,8 @@ from ca_learn._solvers.tucker import Decomposition
 
 
 class TensorFaces(ClassifierMixin, Estimator):
-    r"""TensorFaces: minimise :math:`\|T - Z \times_1 U_{people} \times_2 U_{views} \cdots\|^2` for the array of people x conditions x pixels.
+    r"""TensorFaces: minimise :math:`\|T - Z \times_1 U_{people} \times_2 U_{views} \cdots\|^2` for
+    the array of people x conditions x pixels.
 
     Under each condition an image is :math:`B u_p`, with a basis :math:`B` for the condition
     and a code :math:`u_p` for the person. A new image takes the condition whose basis fits it
@@ -94,7 +95,8 @@ class TensorFaces(ClassifierMixin, Estimator):
             math.prod(grid) * 8 * X.shape[1] + 4 * max(math.prod(grid) - len(X), 0) ** 2
         ):
             raise ValueError(
-                f"The conditions make a grid of shape {grid}, too large for memory. Give fewer levels."
+                f"The conditions make a grid of shape {grid}, too large for memory. "
+                "Give fewer levels."
             )
         sums, counts = group_sums(double(X), np.ravel_multi_index(codes, grid), math.prod(grid))
         T = (sums / np.where(counts > 0, counts, np.nan)[:, None]).reshape(*grid, -1)
@@ -112,14 +114,17 @@ class TensorFaces(ClassifierMixin, Estimator):
         bases = tucker.expand(found.core, [None, *found.factors[1:-1], None])
         bases = bases.reshape(len(bases), -1, bases.shape[-1]).transpose(1, 0, 2)
         left, singular, spans = np.linalg.svd(bases, full_matrices=False)
-        kept = singular > 1e-10 * singular.max()
+        kept = singular > 1e-4 * singular.max(axis=1, keepdims=True)
         self._model = (
             found.factors[-1],
             spans * kept[:, :, None],
             left * np.divide(kept, singular, where=kept, out=0 * singular)[:, None, :],
         )
         sizes = squared_norms(found.core.reshape(len(found.core), -1))
-        self._people, self._bases = found.factors[0].T * (sizes > 1e-20 * sizes.max()), bases
+        self._people, self._bases = (
+            found.factors[0].T * (sizes > 1e-8 * sizes.max() * (len(bases) > 1)),
+            bases,
+        )
         return self
 
     def _decompose(self, T: Array, ranks: Any) -> Decomposition:
@@ -156,7 +161,7 @@ class TensorFaces(ClassifierMixin, Estimator):
             )
             return np.c_[(coefficients @ unit_rows(self._people).T).argmax(axis=1), condition]
 
-        return tuple(map_rows(of_block, X, width=inverses[0].size, min_rows=128).T)  # type: ignore[return-value]
+        return tuple(map_rows(of_block, X, width=inverses[0].size, min_rows=128).T)
 
     def predict(self, X: Array) -> np.ndarray:
         """Return who is shown in each image of X."""

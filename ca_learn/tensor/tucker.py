@@ -26,7 +26,8 @@ from ca_learn._solvers.tucker import Decomposition
 
 
 class Tucker(Transformer):
-    r"""Tucker decomposition: minimise :math:`\|T - Z \times_1 U_1 \cdots \times_N U_N\|^2` with orthonormal :math:`U_j`.
+    r"""Tucker decomposition: minimise :math:`\|T - Z \times_1 U_1 \cdots \times_N U_N\|^2` with
+    orthonormal :math:`U_j`.
 
     X has any number of axes, samples first, and is not centred. With missing values, the
     observed entries are fitted.

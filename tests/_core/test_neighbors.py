@@ -10,12 +10,13 @@ from tests.helpers import assert_close
 @pytest.mark.parametrize("d", [2, 40])
 @pytest.mark.parametrize("far", [0, 1e5], ids=["compact", "too spread for float32"])
 @pytest.mark.parametrize("holder", [np.asarray, sparse.csr_array])
-def test_neighbours_are_exact(d, far, holder):
-    X = np.random.default_rng(0).normal(size=(701, d))
+@pytest.mark.parametrize("n", [701, 2001], ids=["float64", "float32 and a check"])
+def test_neighbours_are_exact(d, far, holder, n):
+    X = np.random.default_rng(0).normal(size=(n, d))
     X[::2] += far
-    distances, indices = nearest_neighbors(holder(X), holder(X), 6)
-    assert np.array_equal(indices, np.argsort(cdist(X, X))[:, :6])
-    assert_close(distances, np.sort(cdist(X, X))[:, :6])
+    distances, indices = nearest_neighbors(holder(X[:300]), holder(X), 6)
+    assert np.array_equal(indices, np.argsort(cdist(X[:300], X))[:, :6])
+    assert_close(distances, np.sort(cdist(X[:300], X))[:, :6])
 
 
 @pytest.mark.parametrize("holder", [np.asarray, sparse.csr_array])

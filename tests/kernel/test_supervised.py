@@ -100,7 +100,7 @@ def test_every_row_as_a_landmark_is_the_exact_fit(estimator):
 @pytest.mark.parametrize("estimator", MODELS, ids=name_of)
 def test_many_rows_need_landmarks_and_then_linear_memory(estimator):
     X, y = small_problem(estimator, 200_000, 4)
-    with pytest.raises(ValueError, match="GB.*n_landmarks"):
+    with pytest.raises(ValueError, match=r"GB.*n_landmarks"):
         clone(estimator).fit(X, y)
     model = clone(estimator).set_params(n_landmarks=20, random_state=0)
     assert peak_bytes(lambda: model.fit(X, y)) < 3 * 8 * 200_000 * 20

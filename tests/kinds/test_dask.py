@@ -135,13 +135,13 @@ def test_kernel_pca_needs_landmarks(client):
 def test_a_bad_chunk_is_refused_when_it_is_read(client):
     X = small_problem(ca.PCA(), 600)[0]
     X[400, 2] = np.nan
-    with pytest.raises(ValueError, match="NaN.*Dask"):
+    with pytest.raises(ValueError, match=r"NaN.*Dask"):
         ca.PCA().fit(chunked(X))
 
 
 @pytest.mark.parametrize("cls", [c for c in ESTIMATORS if c not in taking("dask")], ids=name_of)
 def test_the_others_name_those_that_take_it(cls):
-    with pytest.raises(TypeError, match="Dask arrays.*KMeans.*PCA"):
+    with pytest.raises(TypeError, match=r"Dask arrays.*KMeans.*PCA"):
         cls().fit(da.ones((9, 3)), np.arange(9) % 2)
 
 

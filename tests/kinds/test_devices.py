@@ -82,7 +82,7 @@ def test_options_with_weights(estimator, move):
     ids=name_of,
 )
 def test_missing_values(estimator, move):
-    X = low_rank(200, 10, 2, noise=1) + 30
+    X = low_rank(200, 10, 2, noise=3) + 30
     assert_as_numpy(estimator, with_gaps(X, 0.1), X[:, 0], move, 1e-4, methods=["impute"])
 
 
@@ -101,5 +101,5 @@ def test_another_namespace_is_refused(move):
 
 @pytest.mark.parametrize("cls", [c for c in ESTIMATORS if c not in taking("device")], ids=name_of)
 def test_the_others_name_those_that_take_it(cls, move):
-    with pytest.raises(TypeError, match="PyTorch or CuPy.*KMeans"):
+    with pytest.raises(TypeError, match=r"PyTorch or CuPy.*KMeans"):
         cls().fit(move(np.eye(9)), np.arange(9) % 2)

@@ -85,5 +85,5 @@ def test_moment_methods_take_one_hot_columns():
 
 @pytest.mark.parametrize("cls", [c for c in ESTIMATORS if c not in taking("sparse")], ids=name_of)
 def test_the_others_name_those_that_take_it(cls):
-    with pytest.raises(TypeError, match="sparse input.*KMeans.*NMF"):
+    with pytest.raises(TypeError, match=r"sparse input.*KMeans.*NMF"):
         cls().fit(sparse.eye_array(5), np.arange(5) % 2)

@@ -41,5 +41,5 @@ def test_empty_cells_are_completed():
 
 def test_unknown_labels_are_named():
     X, y, conditions = faces()
-    with pytest.raises(ValueError, match="above.*not seen"):
+    with pytest.raises(ValueError, match=r"above.*not seen"):
         TensorFaces().fit(X, y, conditions).synthesize([0], [["above", 1]])
