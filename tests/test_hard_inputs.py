@@ -95,8 +95,9 @@ class TestUnits:
         assert ca.PPCA(1).fit(X).noise_variance_ == pytest.approx(rest.mean(), rel=1e-6)
 
     @pytest.mark.parametrize("units", [1e-4, 1e4, 1e8])
-    def test_svm_reaches_the_optimum_in_any_units(self, units):
-        X, y = blobs(200, 4, 2, separation=1)
+    @pytest.mark.parametrize("n", [200, 20000])
+    def test_svm_reaches_the_optimum_in_any_units(self, units, n):
+        X, y = blobs(n, 4, 2, separation=1)
         assert ca.LinearSVM().fit(X * [units, units, 1, 1], y).dual_gap_ < 1e-4
 
 

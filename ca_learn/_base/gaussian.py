@@ -7,7 +7,7 @@ from ca_learn._base.estimator import fitting
 from ca_learn._base.linear import InvertibleTransformer, mean_over_rows
 from ca_learn._base.parameters import RandomState, require_rows
 from ca_learn._base.streaming import CovarianceEstimator
-from ca_learn._base.validation import check_weights
+from ca_learn._base.targets import check_weights
 from ca_learn._core.backend import Array, copy, dense, double, like, namespace, squared_norms
 from ca_learn._core.blocks import map_rows
 from ca_learn._core.iteration import Steps

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from ca_learn._base.estimator import Estimator
-from ca_learn._base.validation import check_labels, check_weights, finite_matrix
+from ca_learn._base.targets import check_labels, check_weights
+from ca_learn._base.validation import finite_matrix
 from ca_learn._core.backend import Array, beside, dense, like, namespace, rows_of, to_numpy
 from ca_learn._core.blocks import add, is_streamed, map_rows, reduce_rows
 from ca_learn._core.products import project

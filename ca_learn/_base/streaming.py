@@ -5,11 +5,8 @@ from typing import Any, Self
 
 from ca_learn._base.estimator import Estimator, fitting
 from ca_learn._base.parameters import TooFewRowsError, integer
-from ca_learn._base.validation import (
-    check_weights,
-    finite_vector,
-    symmetric_matrix,
-)
+from ca_learn._base.targets import check_weights
+from ca_learn._base.validation import finite_vector, symmetric_matrix
 from ca_learn._core.backend import Array, double, zeros
 from ca_learn._core.moments import Moments, merge, moments
 from ca_learn._core.sample import Sample, from_matrix, from_moments

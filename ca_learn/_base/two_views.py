@@ -9,7 +9,8 @@ from sklearn.utils import Tags
 from ca_learn._base.estimator import Estimator, Kind, fitting
 from ca_learn._base.linear import InvertibleTransformer, reconstruct
 from ca_learn._base.streaming import MomentEstimator
-from ca_learn._base.validation import aligned, check_weights, finite_matrix
+from ca_learn._base.targets import aligned, check_weights
+from ca_learn._base.validation import finite_matrix
 from ca_learn._core.backend import (
     Array,
     beside,

@@ -171,7 +171,11 @@ def group_sums(
 ) -> tuple[Array, Array]:
     """The weighted sum of each group's rows, and each group's weight in float64."""
     xp, n = namespace(rows), rows.shape[0]
-    if on_device(rows) or n_groups * n * rows.shape[1] < 2**18:
+    if (
+        on_device(rows)
+        or n_groups * n * rows.shape[1] < 2**18
+        or (n_groups <= 16 and rows.shape[1] > 64)
+    ):
         members = indicator(labels, n_groups, rows)
         if weights is not None:
             members = members * like(weights, rows)

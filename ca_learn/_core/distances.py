@@ -44,6 +44,11 @@ class Anchors:
         self.origin = mean if rest is None else mean - rest
         self.norms = squared_norms(centred)
         self.radius2 = float(xp.max(self.norms))
+        # Points that lie about zero anyway spare every block a centred copy.
+        self.as_given = rest is None and float(mean @ mean) <= 4 * self.radius2
+        if self.as_given:
+            centred, self.origin, self.norms = points, 0 * mean, squared_norms(points)
+            self.radius2 = float(xp.max(self.norms))
         if precision(points) * self.radius2 > resolution and precision(points) > EPS:
             self.__init__(double(points), resolution)  # type: ignore[misc]
             return
@@ -54,7 +59,10 @@ class Anchors:
             self.weights = self.weights.tocsr()
 
     def centred(self, block: Array) -> tuple[Array, Array]:
-        return centre(cast(block, float_type(self.points)), self.origin)
+        block = cast(block, float_type(self.points))
+        if self.as_given:
+            return block, self.origin if sparse.issparse(block) else None
+        return centre(block, self.origin)
 
     def scores(self, block: Array, centred: tuple[Array, Array] | None = None) -> Array:
         """Squared distances less a constant per row: enough to rank the anchors."""

@@ -24,6 +24,7 @@ from ca_learn._core.backend import (
     to_numpy,
     zeros,
 )
+from ca_learn._core.memory import require_square
 from ca_learn._core.threads import serial_blas
 
 Operator = Callable[[Array], Array]
@@ -79,6 +80,7 @@ def operator_eigenpairs(
         found = krylov_eigenpairs(apply, size, k, reference, 4 * size, eps)
         if found:
             return found
+    require_square(size, 6, reference, "Ask for fewer components.")
     return eigenpairs(apply(double(eye(size, reference))), k)
 
 

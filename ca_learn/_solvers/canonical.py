@@ -44,7 +44,7 @@ def whitened_pairs(views: Views, x_whitener: Array, y_whitener: Array, k: int) -
     Returns k singular values and their weights, then the squares of all the values.
     """
     cross = views.x_to_y(x_whitener) @ y_whitener.T
-    squares, right = leading_directions(cross, min(cross.shape), floor=1e-20)
+    squares, right = leading_directions(cross, min(cross.shape), floor=1e-13)
     squares, right = pad_rows(squares, max(k, min(cross.shape))), pad_rows(right, k)
     strengths = namespace(cross).sqrt(squares[:k])
     left = scale_rows(right @ cross.T, reciprocal(strengths))

@@ -2,12 +2,15 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ca_learn._core.backend import (
     Array,
     at_least,
     double,
     eye,
     namespace,
+    on_device,
     precision,
     reciprocal,
     stack,
@@ -16,6 +19,7 @@ from ca_learn._core.backend import (
 from ca_learn._core.blocks import add, map_rows, reduce_rows
 from ca_learn._core.conventions import rounding_variance
 from ca_learn._core.iteration import Step, Steps, accelerate
+from ca_learn._core.memory import TooLargeError, fits_in_memory
 from ca_learn._core.moments import effective_size
 from ca_learn._core.products import split_gaps
 from ca_learn._core.sample import describe_for_axes
@@ -37,7 +41,8 @@ class Incomplete(NamedTuple):
 
     @classmethod
     def of(cls, X: Array, weights: Array) -> "Incomplete":
-        xp = namespace(X)
+        # Extrapolated EM magnifies rounding, which must not depend on the memory order.
+        xp, X = namespace(X), X if on_device(X) else np.ascontiguousarray(X)
         present = map_rows(lambda block: double(xp.any(block == block, axis=1)), X)
         weights = present if weights is None else weights * present
 
@@ -85,6 +90,11 @@ def incomplete_em(
     The loss is minus the log-likelihood of the observed entries, per row.
     """
     xp, (n, d) = namespace(scale), data.X.shape
+    if not fits_in_memory(8 * d * k * k):
+        raise TooLargeError(
+            f"With missing values, {k} components of {d} features need {64e-9 * d * k * k:,.1f} GB "
+            "of memory. Ask for fewer components."
+        )
     factors, shares = reciprocal(scale), data.weights / xp.sum(data.weights)
 
     def model_at(point: Array) -> LinearGaussian:

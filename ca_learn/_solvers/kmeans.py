@@ -42,13 +42,13 @@ class Points(NamedTuple):
         def of_block(block: Array, w: Array) -> Any:
             return statistic(unit_rows(block) if self.spherical else block, w)
 
-        return reduce_rows(of_block, merge, self.X, self.weights, width=k, min_rows=256)
+        return reduce_rows(of_block, merge, self.X, self.weights, width=k, min_rows=1024)
 
     def map(self, function: Callable[[Array], Array], k: int) -> Array:
         def of_block(block: Array) -> Array:
             return function(unit_rows(block) if self.spherical else block)
 
-        return map_rows(of_block, self.X, width=k, min_rows=256)
+        return map_rows(of_block, self.X, width=k, min_rows=1024)
 
 
 def centre_gaps(centres: Array) -> Array:
@@ -106,14 +106,17 @@ def assign(
     def of_block(block: Array, w: Array) -> tuple[Any, ...]:
         if sparse.issparse(block):
             labels, distances = _own_distances(anchors, block)
-            sums, weights = group_sums(double(block), labels, k, w)
-            pulls = sums - weights[:, None] * used
+            rows, origins = double(block), used
         else:
-            labels = nearest(anchors, block)
-            gaps = rows_of(anchors.points, labels)
-            gaps -= like(block, gaps)
-            sums, weights = group_sums(gaps, labels, k, w)
-            pulls, distances = -double(sums), double(squared_norms(gaps))
+            rows, origins = anchors.centred(block)[0], used - double(anchors.origin)
+            scores, lengths = anchors.scores(block, (rows, None)), squared_norms(rows)
+            labels = xp.argmin(scores, axis=1)
+            distances = double(xp.take_along_axis(scores, labels[:, None], axis=1)[:, 0] + lengths)
+            if anchors.by_differences or xp.sum(distances) < 0.1 * xp.sum(lengths):  # it cancelled
+                rows, origins = like(block, rows) - rows_of(anchors.points, labels), 0.0
+                distances = double(squared_norms(rows))
+        sums, weights = group_sums(rows, labels, k, w)
+        pulls = double(sums) - weights[:, None] * origins
         inertia = float(xp.sum(distances) if w is None else distances @ w)
         return pulls, weights, inertia, [labels] if keep_labels else []
 

@@ -3,7 +3,6 @@
 import math
 from collections import deque
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,14 +20,12 @@ from ca_learn._core.backend import (
     squared_norms,
     zeros,
 )
-from ca_learn._core.blocks import add, reduce_rows
 from ca_learn._core.conventions import signs
 from ca_learn._core.covariance import FactoredCovariance
 from ca_learn._core.eigen import orthonormal_rows
 from ca_learn._core.iteration import Momentum, Step, Steps
 from ca_learn._core.products import products_with
 from ca_learn._core.threads import on_own_threads, serial_blas
-from ca_learn._solvers import nnls
 from ca_learn._solvers.nmf_updates import Objective, Penalty, half_step, positive
 
 
@@ -89,7 +86,7 @@ def unstuck(F: Array, objective: Objective) -> Array:
     return xp.where(F > 0, F, xp.mean(F) / 100)
 
 
-def _stopping_rule(tol: float, size: float) -> Callable[[float], bool]:
+def stopping_rule(tol: float, size: float) -> Callable[[float], bool]:
     """Whether the error fell by under `tol` an iteration, averaged over the last ten.
 
     An exact fit's error keeps its relative rate, so `size`, the error of no fit at all,
@@ -130,7 +127,7 @@ def factorise(
         )
 
     loss, best_H = math.inf, H
-    converged = _stopping_rule(
+    converged = stopping_rule(
         tol, math.sqrt(for_W.divergence(0 * W if objective.beta == 2 else W, H))
     )
     ahead_W, ahead_H, plain = W, H, True
@@ -149,77 +146,6 @@ def factorise(
             ahead_W *= (xp.sum(new_W, axis=1) * reciprocal(xp.sum(ahead_W, axis=1)))[:, None]
             W, H, best_H, loss = new_W, new_H, ahead_H, new_loss
         yield Step((W, best_H), loss, converged(loss))
-
-
-class Summary(NamedTuple):
-    """All that the update of H needs to know of some rows and their codes W."""
-
-    codes: Array  # W W'
-    cross: Array  # W X
-    energy: float  # |X|^2 / 2, plus the penalty on W
-    weight: float  # the number of rows, each times what is left of it
-    n_rows: float
-
-    @classmethod
-    def of_fit(cls, W: Array, H: Array) -> "Summary":
-        """Rows known only by their fit: at a fixed point, W X is W W' H."""
-        codes = double(W) @ double(W).T
-        cross = codes @ double(H)
-        return cls(codes, cross, float(namespace(H).sum(cross * H)) / 2, W.shape[1], W.shape[1])
-
-    def loss(self, H: Array) -> float:
-        return max(
-            self.energy + float(namespace(H).sum(H * (self.codes @ H / 2 - self.cross))), 0.0
-        )
-
-    def improve(self, H: Array, penalty_per_row: Penalty, n_sweeps: int) -> Array:
-        l1, l2 = (self.weight * part for part in penalty_per_row)
-        return nnls.sweep(H, self.codes + l2 * eye(H.shape[0], H), self.cross - l1, n_sweeps)
-
-
-def summarise(X: Array, H: Array, penalty: Penalty) -> Summary:
-    """Code the rows on H, block by block, and keep only their sums."""
-
-    def of_block(block: Array) -> tuple[Any, ...]:
-        W = half_step(block, Objective(2, False, False), penalty).solve(like(H, block))
-        energy = float(namespace(H).sum(double(squared_norms(block)))) / 2 + penalty.of(W)
-        return double(W) @ double(W).T, double(W @ block), energy, block.shape[0], block.shape[0]
-
-    return Summary(*reduce_rows(of_block, add, X, min_rows=2048))
-
-
-def factorise_in_passes(
-    X: Array, H: Array, penalties: tuple[Penalty, Penalty], tol: float
-) -> Steps:
-    """For rows that can only be streamed: no W is kept. The penalty on H is per row."""
-    momentum, loss, best, converged = Momentum(), math.inf, None, None
-    ahead = H = double(H)
-    while True:
-        summary = summarise(X, ahead, penalties[0])
-        converged = converged or _stopping_rule(tol, math.sqrt(summary.energy))
-        new_H = summary.improve(ahead, penalties[1], 10)
-        new_loss = summary.loss(new_H) + summary.n_rows * penalties[1].of(new_H)
-        if new_loss <= loss:
-            momentum.helped()
-            ahead = at_least(new_H + momentum.weight * (new_H - H), 0.0)
-            H, loss, best = new_H, new_loss, summary
-        else:
-            momentum.hurt()
-            ahead = H
-        yield Step((best, H), loss, converged(loss))
-
-
-def learn_from_batch(
-    X: Array, H: Array, past: Summary | None, penalties: tuple[Penalty, Penalty]
-) -> tuple[Summary, Array]:
-    """One online step. Old rows were coded on old components, so they fade."""
-    summary = summarise(X, H, penalties[0])
-    if past is not None:
-        kept = (past.n_rows / (past.n_rows + summary.n_rows)) ** 3
-        summary = Summary(
-            *(new + kept * old for new, old in zip(summary, past, strict=True))
-        )._replace(n_rows=past.n_rows + summary.n_rows)
-    return summary, summary.improve(H, penalties[1], 3)
 
 
 def importance_order(code_energy: Array, H: Array) -> Array:

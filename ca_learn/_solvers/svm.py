@@ -87,11 +87,14 @@ def _at_once(problem: Problem, tol: float) -> Steps:
         yield step._replace(state=found)
 
 
-def _judge(problem: Problem, w: Array, b: float, alpha: Array, tol: float) -> tuple[Step, Array]:
+def _judge(
+    problem: Problem, w: Array, b: float, alpha: Array, bound: float, tol: float
+) -> tuple[Step, Array]:
+    """The step for this plane, given a lower bound on the optimum; and its decisions."""
     decisions = problem.decisions(w)
     b = best_intercept(problem, decisions, b)
     loss = problem.primal(w, decisions + b)
-    gap = max((loss - problem.dual(alpha)) / loss, 0.0)
+    gap = max(1 - bound / loss, 0.0)
     return Step(Solution(w, b, alpha.copy(), gap), loss, gap <= tol), decisions + b
 
 
@@ -134,7 +137,9 @@ def _descend(problem: Problem, tol: float, start: Solution | None) -> Steps:
             u,
             b,
         )
-        step, decisions = _judge(problem, u - (alpha * costs) @ signs * rest, b, alpha, tol)
+        step, decisions = _judge(
+            problem, u - (alpha * costs) @ signs * rest, b, alpha, problem.dual(alpha), tol
+        )
         yield step
         margins = signs * decisions
         free = (alpha > 0) & ((alpha < 1) | problem.squared)
@@ -168,10 +173,11 @@ def _working_sets(problem: Problem, start: Solution, tol: float) -> Steps:
             signs=np.concatenate([signs[chosen], np.sign(lumps @ signs)]),
             costs=np.concatenate([costs[chosen], totals]),
         )
-        found = run(interior_point(reduced, min(tol / 100, 1e-7), start, len(lumps)), 200).state
+        found, loss, _ = run(interior_point(reduced, min(tol / 100, 1e-7), start, len(lumps)), 200)
         alpha = found.alpha[np.count_nonzero(chosen) :] @ (lumps > 0)
         alpha[chosen] = found.alpha[: np.count_nonzero(chosen)]
-        step, decisions = _judge(problem, found.w, found.b, alpha, tol)
+        # A lump never costs more than its rows, so its bound holds for them too.
+        step, decisions = _judge(problem, found.w, found.b, alpha, loss * (1 - found.gap), tol)
         excess = signs * decisions - 1
         urgency = np.where(inside, -excess, excess) - 1e9 * (inside & problem.squared)
         crossed = np.count_nonzero((urgency < -1e-9) & ~chosen)

@@ -22,7 +22,8 @@ from ca_learn._base.parameters import (
     one_of,
     require_clusters,
 )
-from ca_learn._base.validation import check_weights, finite_matrix, require_shape
+from ca_learn._base.targets import check_weights
+from ca_learn._base.validation import finite_matrix, require_shape
 from ca_learn._core.backend import Array, double, squared_norms
 from ca_learn._core.iteration import Steps
 from ca_learn._core.kernels import Kernel, kernel_matrix

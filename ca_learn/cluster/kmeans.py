@@ -18,7 +18,8 @@ from ca_learn._base.parameters import (
     one_of,
     require_clusters,
 )
-from ca_learn._base.validation import check_weights, finite_matrix, require_shape
+from ca_learn._base.targets import check_weights
+from ca_learn._base.validation import finite_matrix, require_shape
 from ca_learn._core.backend import (
     Array,
     cast,

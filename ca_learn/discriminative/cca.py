@@ -11,8 +11,8 @@ from ca_learn._base.parameters import (
 )
 from ca_learn._base.report import add_wilks
 from ca_learn._base.summary import Summary
+from ca_learn._base.targets import check_weights
 from ca_learn._base.two_views import TwoViewEstimator, summed_correlations
-from ca_learn._base.validation import check_weights
 from ca_learn._core.backend import Array, namespace
 from ca_learn._core.products import project
 from ca_learn._core.sample import Sample

@@ -17,7 +17,7 @@ from ca_learn._base.parameters import (
 from ca_learn._base.report import add_wilks
 from ca_learn._base.streaming import MomentEstimator
 from ca_learn._base.summary import Summary
-from ca_learn._base.validation import check_labels, check_priors, check_weights
+from ca_learn._base.targets import check_labels, check_priors, check_weights
 from ca_learn._core.backend import Array, eye, namespace
 from ca_learn._core.memory import require_square
 from ca_learn._core.moments import moments

@@ -8,13 +8,8 @@ from ca_learn._base.estimator import fitting
 from ca_learn._base.linear import InvertibleTransformer
 from ca_learn._base.parameters import ARRAY, TooFewRowsError, component_count, one_of, require_rows
 from ca_learn._base.streaming import MomentEstimator
-from ca_learn._base.validation import (
-    check_labels,
-    check_weights,
-    finite_matrix,
-    require_shape,
-    symmetric_matrix,
-)
+from ca_learn._base.targets import check_labels, check_weights
+from ca_learn._base.validation import finite_matrix, require_shape, symmetric_matrix
 from ca_learn._core.backend import Array, double, like, reciprocal, scale_rows
 from ca_learn._core.conventions import signs
 from ca_learn._core.covariance import FactoredCovariance, MatrixCovariance

@@ -12,8 +12,9 @@ from ca_learn._base.kernel import ROW_KERNEL, choose_kernel
 from ca_learn._base.kernel_regression import KernelRegressionEstimator
 from ca_learn._base.linear import reconstruct
 from ca_learn._base.parameters import ARRAY, RandomState, component_count, generator, number, one_of
+from ca_learn._base.targets import check_weights
 from ca_learn._base.two_views import SecondViewMixin, r_squared
-from ca_learn._base.validation import check_weights, finite_matrix, require_shape
+from ca_learn._base.validation import finite_matrix, require_shape
 from ca_learn._core.backend import Array, double
 from ca_learn._core.reduced_rank import ridge_whitener
 from ca_learn._solvers import regression

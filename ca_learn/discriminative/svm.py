@@ -12,7 +12,7 @@ from ca_learn._base.linear import LinearClassifier
 from ca_learn._base.parameters import FLAG, MAPPING, number, one_of, require_classes
 from ca_learn._base.report import feature_names, matrix_table
 from ca_learn._base.summary import Summary, Table
-from ca_learn._base.validation import check_labels, check_weights
+from ca_learn._base.targets import check_labels, check_weights
 from ca_learn._core.backend import (
     Array,
     beside,

@@ -23,6 +23,7 @@ from ca_learn._core.blocks import is_streamed, map_rows
 from ca_learn._core.products import split_gaps
 from ca_learn._core.sampling import draw_rows
 from ca_learn._solvers import nmf
+from ca_learn._solvers.nmf_online import Totals, factorise_in_passes, learn_from_batch
 from ca_learn._solvers.nmf_updates import HalfStep, Objective, Penalty, half_step
 
 _BETAS = {"frobenius": 2, "kullback-leibler": 1, "itakura-saito": 0}
@@ -92,7 +93,7 @@ class NMF(Transformer):
         "l1_ratio": number(0, 1),
     }
     components_: Array
-    _summary: tuple[Any, ...] | None
+    _totals: tuple[Any, ...] | None
 
     def __init__(
         self,
@@ -221,7 +222,7 @@ class NMF(Transformer):
                 self._penalties(1, d),
             )
             self._iterate(
-                [nmf.factorise_in_passes(X, H, penalties, self.tol)],
+                [factorise_in_passes(X, H, penalties, self.tol)],
                 lambda model, state: model._publish_online(X, *state),
             )
             return self
@@ -234,10 +235,10 @@ class NMF(Transformer):
         steps = nmf.factorise(X, *self._start(X, W, H, objective), objective, penalties, self.tol)
         W, H = self._iterate([steps], publish)
         divergence = self.loss_curve_[-1] - penalties[0].of(W) - penalties[1].of(H)
-        self.reconstruction_err_, self._summary = math.sqrt(2 * max(divergence, 0)), None
+        self.reconstruction_err_, self._totals = math.sqrt(2 * max(divergence, 0)), None
         if not gaps and objective.beta == 2:  # so that partial_fit can go on from here
             W = rows_of(W, nmf.importance_order(squared_norms(W), H))
-            self._summary = tuple(nmf.Summary.of_fit(W, self.components_))
+            self._totals = tuple(Totals.of_fit(W, self.components_))
         return self
 
     @fitting
@@ -261,24 +262,22 @@ class NMF(Transformer):
             self._penalties(1, X.shape[1]),
         )
         if self.__sklearn_is_fitted__():
-            H, past, n_iter = self.components_, self._summary, self.n_iter_
+            H, past, n_iter = self.components_, self._totals, self.n_iter_
         else:
             first = draw_rows(X, None, 4096, generator(0)).rows if is_streamed(X) else X
             H, past, n_iter = self._start(first, W, H, objective, need_W=False)[1], None, 0
-        summary, H = nmf.learn_from_batch(
-            X, double(H), nmf.Summary(*past) if past else None, penalties
-        )
-        self.n_iter_, self.loss_curve_ = n_iter + 1, [summary.loss(H)]
-        self._publish_online(X, summary, H)
+        totals, H = learn_from_batch(X, double(H), Totals(*past) if past else None, penalties)
+        self.n_iter_, self.loss_curve_ = n_iter + 1, [totals.loss(H)]
+        self._publish_online(X, totals, H)
         return self
 
-    def _publish_online(self, X: Array, summary: nmf.Summary, H: Array) -> None:
+    def _publish_online(self, X: Array, totals: Totals, H: Array) -> None:
         xp = namespace(H)
-        order = nmf.importance_order(xp.linalg.diagonal(summary.codes), H)
+        order = nmf.importance_order(xp.linalg.diagonal(totals.codes), H)
         self._set_components(X, rows_of(H, order))
-        self.reconstruction_err_ = math.sqrt(2 * summary.loss(H))
-        codes = xp.take(rows_of(summary.codes, order), order, axis=1)
-        self._summary = codes, rows_of(summary.cross, order), *summary[2:]
+        self.reconstruction_err_ = math.sqrt(2 * totals.loss(H))
+        codes = xp.take(rows_of(totals.codes, order), order, axis=1)
+        self._totals = codes, rows_of(totals.cross, order), *totals[2:]
 
     def _set_components(self, X: Array, H: Array) -> None:
         self._store(X, components_=H, n_components_=H.shape[0], _n_features_out=H.shape[0])

@@ -15,8 +15,8 @@ from ca_learn._base.parameters import (
     one_of,
     per_view,
 )
+from ca_learn._base.targets import check_weights
 from ca_learn._base.two_views import SecondViewMixin, summed_correlations
-from ca_learn._base.validation import check_weights
 from ca_learn._core.backend import Array, double, reciprocal
 from ca_learn._core.kernels import Kernel
 from ca_learn._core.reduced_rank import ridge_whitener

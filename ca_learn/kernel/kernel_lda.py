@@ -16,7 +16,7 @@ from ca_learn._base.parameters import (
     one_of,
     require_classes,
 )
-from ca_learn._base.validation import check_labels, check_priors, check_weights
+from ca_learn._base.targets import check_labels, check_priors, check_weights
 from ca_learn._core.backend import Array, like, precision
 from ca_learn._core.conventions import signs
 from ca_learn._solvers.discriminant import Discriminants

@@ -14,7 +14,7 @@ from ca_learn._base.kernel import (
 )
 from ca_learn._base.linear import Transformer, reconstruct
 from ca_learn._base.parameters import FLAG, RandomState, component_count, number, require_rows
-from ca_learn._base.validation import check_weights
+from ca_learn._base.targets import check_weights
 from ca_learn._core.backend import (
     Array,
     copy,

@@ -4,8 +4,8 @@ import numpy as np
 
 from ca_learn._base.linear import mean_over_rows
 from ca_learn._base.parameters import RandomState, component_count, require_rows
+from ca_learn._base.targets import check_weights
 from ca_learn._base.two_views import TwoViewEstimator
-from ca_learn._base.validation import check_weights
 from ca_learn._core.backend import Array, double, like, precision
 from ca_learn._core.conventions import signs
 from ca_learn._core.products import project

@@ -123,7 +123,7 @@ def label_points(ax: Axes, points: np.ndarray, labels: Sequence[Any], colour: An
     from matplotlib.transforms import Bbox
 
     ax.figure.draw_without_rendering()
-    taken: list[Any] = []
+    taken = [Bbox([at - 2, at + 2]) for at in ax.transData.transform(points)]
     to_pixels, inside = ax.figure.dpi / 72, ax.get_window_extent()
     for point, label in zip(points, labels, strict=True):
         look = {
@@ -139,7 +139,7 @@ def label_points(ax: Axes, points: np.ndarray, labels: Sequence[Any], colour: An
         outward = np.arctan2(*(at - ax.transData.transform((0, 0)))[::-1])
         for gap, turn in (
             (g, t)
-            for g in range(1, 240, 8)
+            for g in range(4, 240, 8)
             for t in (0, 0.5, -0.5, 1, -1, 1.6, -1.6, 2.3, -2.3, 3.1)
         ):
             direction = np.array([np.cos(outward + turn), np.sin(outward + turn)])
@@ -154,7 +154,7 @@ def label_points(ax: Axes, points: np.ndarray, labels: Sequence[Any], colour: An
         taken.append(box)
         text.xyann = offset / to_pixels
         text.set_bbox({"facecolor": ax.get_facecolor(), "alpha": 0.65, "linewidth": 0, "pad": 0.5})
-        if gap > 1:
+        if gap > 4:
             ax.plot(
                 *np.c_[point, ax.transData.inverted().transform(at + direction * gap)],
                 color=GREY,

@@ -10,7 +10,8 @@ from ca_learn._base.estimator import Estimator, fitting
 from ca_learn._base.parameters import NONE, RANKS, require_classes
 from ca_learn._base.report import axes_table
 from ca_learn._base.summary import Summary
-from ca_learn._base.validation import aligned, as_table, check_labels
+from ca_learn._base.targets import aligned, check_labels
+from ca_learn._base.validation import as_table
 from ca_learn._core.backend import Array, double, group_sums, like, squared_norms
 from ca_learn._core.blocks import map_rows
 from ca_learn._core.distances import unit_rows
