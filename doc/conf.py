@@ -33,9 +33,14 @@ sphinx_gallery_conf = {
 }
 
 
-def skip_routing_setters(app, what, name, member, skip, options):
-    return skip or name.endswith("_request")
+def skip_inherited_from_sklearn(app, what, name, member, skip, options):
+    """Their docstrings link into scikit-learn's own manual."""
+    return (
+        skip
+        or name.endswith("_request")
+        or (getattr(member, "__module__", None) or "").startswith("sklearn")
+    )
 
 
 def setup(app):
-    app.connect("autodoc-skip-member", skip_routing_setters)
+    app.connect("autodoc-skip-member", skip_inherited_from_sklearn)

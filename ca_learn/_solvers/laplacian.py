@@ -49,9 +49,9 @@ def lowest_modes(S: Array, k: int, normalised: bool, parts: np.ndarray) -> Modes
 
 
 def _lowest(L: Array, null: np.ndarray, k: int) -> np.ndarray:
-    n = int(L.shape[0])
+    n = null.shape[1]
     if not sparse.issparse(L) or n <= max(300, 8 * k):
-        return eigenpairs(np.eye(L.shape[0]) - dense(L) - 2 * null.T @ null, k)[1]
+        return eigenpairs(np.eye(n) - dense(L) - 2 * null.T @ null, k)[1]
     L = sparse.csr_array(L)
 
     def deflated(function: Operator) -> Operator:
