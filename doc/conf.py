@@ -20,6 +20,7 @@ html_theme = "pydata_sphinx_theme"
 html_title = "ca_learn"
 html_static_path = ["_static"]
 html_show_sourcelink = False
+html_sidebars = {"performance": [], "changelog": []}
 numpydoc_show_class_members = False
 autodoc_typehints = "none"
 autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator,Mapping,tuple"}

@@ -86,17 +86,18 @@ def chart(path):
     ax = figure.subplots()
     bars = ax.barh(
         [r["workload"] for r in results],
-        [r["ratio"] - 1 for r in results],
-        left=1,
+        [r["ratio"] - 0.8 for r in results],
+        left=0.8,
         color=["#0072B2" if met(r) else "#E69F00" for r in results],
     )
     ax.bar_label(bars, [f"{r['ratio']:.1f}" for r in results], padding=2, fontsize=7.5)
     ax.set(
         xscale="log",
         ylim=(-0.7, len(results) - 0.3),
-        xlim=(min(1, results[0]["ratio"]), 1.5 * results[-1]["ratio"]),
+        xlim=(0.8, 1.5 * results[-1]["ratio"]),
     )
     ax.set_xlabel("Times faster than the fastest peer\n(orange: short of its target)", fontsize=9)
+    ax.axvline(1, color="white", linewidth=0.8)
     ax.xaxis.set_major_formatter("{x:g}")
     ax.tick_params(labelsize=7.5)
     ax.spines[["top", "right"]].set_visible(False)

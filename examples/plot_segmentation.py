@@ -18,8 +18,8 @@ import ca_learn as ca
 image = gaussian_filter(coins()[160:] / 255, 2)[::3, ::3]
 graph = img_to_graph(image).tocsr()
 graph.setdiag(0)
-graph.data = np.exp(-6 * graph.data / graph.data.std()) + 1e-8
-model = ca.SpectralClustering(15, affinity="precomputed", assign_labels="cluster_qr")
+graph.data = np.exp(-4 * graph.data / graph.data.std()) + 1e-3
+model = ca.SpectralClustering(14, affinity="precomputed", assign_labels="cluster_qr")
 regions = model.fit_predict(graph).reshape(image.shape).repeat(3, 0).repeat(3, 1)
 
 _, ax = plt.subplots(figsize=(8, 3.2), layout="constrained")

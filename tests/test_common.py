@@ -1,7 +1,6 @@
 """The contract that every public estimator keeps. New estimators join by being exported."""
 
 import pickle
-import warnings
 
 import joblib
 import numpy as np
@@ -11,7 +10,7 @@ import pytest
 import skops.io
 from sklearn import config_context
 from sklearn.base import clone, is_classifier
-from sklearn.callback import ScoringMonitor
+from sklearn.callback import FitCallback
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
@@ -201,9 +200,9 @@ def iterating(cls, **params):
     return estimator, X, y
 
 
-class Recorder:
-    def __init__(self, stop_after=None):
-        self.iterations, self.stop_after = 0, stop_after
+class Recorder(FitCallback):
+    def __init__(self):
+        self.iterations = 0
 
     def setup(self, estimator, context):
         pass
@@ -212,7 +211,14 @@ class Recorder:
 
     def on_fit_task_end(self, estimator, context):
         self.iterations += context.task_name == "iteration"
-        return self.iterations == self.stop_after
+
+
+class Stopper(Recorder):
+    def on_fit_task_end(self, estimator, context, *, X, y, fitted_estimator):
+        super().on_fit_task_end(estimator, context)
+        if context.task_name == "iteration":
+            self.score = fitted_estimator.score(X, y)
+        return self.iterations == 3
 
 
 @pytest.mark.parametrize("cls", ITERATIVE, ids=name_of)
@@ -235,8 +241,6 @@ def test_stopping_short_warns(cls):
 
 def test_a_callback_can_stop_a_fit_and_score_it_on_the_way():
     estimator, X, y = iterating(next(c for c in ESTIMATORS if c.__name__ == "LinearSVM"))
-    monitor = ScoringMonitor(scoring="accuracy")
-    with warnings.catch_warnings(action="error"):
-        estimator.set_callbacks(Recorder(stop_after=3), monitor).fit(X, y)
+    estimator.set_callbacks(stopper := Stopper()).fit(X, y)
     assert estimator.n_iter_ == 3
-    assert monitor.get_logs().data[-1]["accuracy"] == estimator.score(X, y)
+    assert stopper.score == estimator.score(X, y)

@@ -15,6 +15,7 @@ import pytest
 from joblib import parallel_config
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.callback import FitCallback
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -111,7 +112,7 @@ def test_moment_methods_need_under_half_their_input(cls):
         assert peak_bytes(lambda: estimator.fit(X, y)) < X.nbytes / 2
 
 
-class Interrupter:
+class Interrupter(FitCallback):
     """Presses Ctrl-C during the second iteration."""
 
     def setup(self, estimator, context):

@@ -1,6 +1,6 @@
 """The shared ways to use a fitted model: transform, reconstruct, classify."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -8,7 +8,16 @@ from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, Trans
 from ca_learn._base.estimator import Estimator
 from ca_learn._base.targets import check_labels, check_weights
 from ca_learn._base.validation import finite_matrix
-from ca_learn._core.backend import Array, beside, dense, like, namespace, rows_of, to_numpy
+from ca_learn._core.backend import (
+    Array,
+    beside,
+    dense,
+    like,
+    namespace,
+    on_device,
+    rows_of,
+    to_numpy,
+)
 from ca_learn._core.blocks import add, is_streamed, map_rows, reduce_rows
 from ca_learn._core.products import project
 
@@ -87,10 +96,14 @@ class InvertibleTransformer(LinearTransformer):
         return reconstruct(self._check_scores(X), self._patterns, self._origin)
 
 
+def _is_text(labels: Array) -> bool:
+    return not on_device(labels) and labels.dtype.kind not in "iufb"
+
+
 class LinearClassifier(ClassifierMixin, Estimator):
     """Decides by (X - `_origin`) @ `coef_`.T + `_bias`, which no offset can spoil."""
 
-    classes_: np.ndarray
+    classes_: Array
     coef_: Array
     _origin: Array
     _bias: Array
@@ -98,6 +111,12 @@ class LinearClassifier(ClassifierMixin, Estimator):
     def _set_rule(self, X: Array, origin: Array, coef: Array, bias: Array) -> None:
         intercept = bias - coef @ origin
         self._store(X, coef_=coef, intercept_=intercept, _origin=origin, _bias=bias)
+
+    def _classes_beside(self, y: Any) -> Self:
+        """Labels are worked on by the host, and reported where `y` lies."""
+        if on_device(y) and hasattr(self, "classes_"):
+            self.classes_ = beside(self.classes_, y)
+        return self
 
     def _decide(self, X: Array) -> Array:
         """One column for two classes, else one for each."""
@@ -112,8 +131,9 @@ class LinearClassifier(ClassifierMixin, Estimator):
             chosen = xp.astype(decisions[:, 0] > 0, xp.int64)
         else:
             chosen = xp.argmax(decisions, axis=1)
-        numeric = self.classes_.dtype.kind in "iufb"
-        return rows_of(beside(self.classes_, chosen) if numeric else self.classes_, chosen)
+        return rows_of(
+            self.classes_ if _is_text(self.classes_) else beside(self.classes_, chosen), chosen
+        )
 
     def decision_function(self, X: Array) -> Array:
         """Score each class; with two classes, the second against the first.
@@ -158,7 +178,7 @@ class LinearClassifier(ClassifierMixin, Estimator):
         """
         X = self._check_new(X, "score")
         y, weights = check_labels(y, X, type(self).__name__), check_weights(sample_weight, X)
-        if (y.dtype.kind in "OU") != (self.classes_.dtype.kind in "OU"):
+        if _is_text(y) != _is_text(self.classes_):
             raise ValueError("y must have labels of the type given to fit: text or numbers.")
         return mean_over_rows(
             lambda d, labels: to_numpy(self._labels(d)) == labels, self._decide(X), y, weights

@@ -12,9 +12,14 @@ def progress_bar(
     if not shown:
         yield lambda done, status: None
         return
+    from rich import get_console
     from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
-    with Progress(title, BarColumn(20), "{task.description}", TimeElapsedColumn()) as bar:
+    in_notebook = get_console().is_jupyter
+    columns = title, BarColumn(20), "{task.description}", TimeElapsedColumn()
+    with Progress(*columns, transient=in_notebook) as bar:
         task = bar.add_task("", total=total)
         yield lambda done, status: bar.update(task, completed=done, description=status)
         bar.update(task, total=bar.tasks[0].completed)
+    if in_notebook:  # the live bar is a widget, which a saved page does not keep
+        bar.console.print(bar)

@@ -124,12 +124,12 @@ def summarise(estimator: Any) -> Summary:
         )
     if hasattr(estimator, "priors_"):
         tables["classes"] = Table(
-            {"class": list(estimator.classes_), "prior": to_numpy(estimator.priors_)}
+            {"class": to_numpy(estimator.classes_), "prior": to_numpy(estimator.priors_)}
         )
     if (
         centres := getattr(estimator, "cluster_centers_", getattr(estimator, "means_", None))
     ) is not None:
-        groups = getattr(estimator, "classes_", range(centres.shape[0]))
+        groups = to_numpy(getattr(estimator, "classes_", range(centres.shape[0]))).tolist()
         tables["means"] = matrix_table("feature", features, groups, centres.T)
     if hasattr(estimator, "embedding_") and not hasattr(estimator, "labels_"):
         Z = to_numpy(estimator.embedding_)

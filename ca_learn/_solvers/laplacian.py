@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import splu
 
-from ca_learn._core.backend import Array, dense
+from ca_learn._core.backend import Array, count, dense
 from ca_learn._core.conventions import fix_signs
 from ca_learn._core.eigen import Operator, eigenpairs, krylov_eigenpairs, operator_eigenpairs
 from ca_learn._core.graphs import row_sums
@@ -114,7 +114,7 @@ def count_by_eigengap(eigenvalues: np.ndarray) -> int:
 
 def without_the_constant(modes: Modes) -> Modes:
     """Turn the indicators of components into contrasts: each against all the later ones."""
-    c = np.count_nonzero(np.cumprod(modes.eigenvalues == 0) * (modes.vectors.min(axis=0) >= 0))
+    c = count(np.cumprod(modes.eigenvalues == 0) * (modes.vectors.min(axis=0) >= 0))
     roots = 1 / modes.vectors[:, :c].max(axis=0)  # of each component's mass
     turn = np.linalg.qr(np.column_stack([roots, np.eye(c)[:, :-1]]))[0][:, 1:]
     vectors = np.hstack([modes.vectors[:, :c] @ turn, modes.vectors[:, c:]])

@@ -103,7 +103,9 @@ class LinearDiscriminantAnalysis(ProbabilisticClassifier, LinearTransformer, Mom
         """
         X = self._check_fit_input(X)
         labels = check_labels(y, X, type(self).__name__)
-        return self._learn(describe(X, check_weights(sample_weight, X), labels), X)
+        return self._learn(describe(X, check_weights(sample_weight, X), labels), X)._classes_beside(
+            y
+        )
 
     @fitting
     def partial_fit(
@@ -131,7 +133,7 @@ class LinearDiscriminantAnalysis(ProbabilisticClassifier, LinearTransformer, Mom
         batch = moments(X, check_weights(sample_weight, X, allow_all_zero=True), labels)
         if batch and classes is not None and len(unknown := np.setdiff1d(batch.classes, classes)):
             raise ValueError(f"y has the labels {unknown}, which are not in classes. Add them.")
-        return self._learn_more(batch, X)
+        return self._learn_more(batch, X)._classes_beside(y)
 
     def _solve(self, sample: Sample, X: Array) -> None:
         xp, found, d = namespace(sample.mean), sample.moments, X.shape[1]

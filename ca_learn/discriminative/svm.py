@@ -162,7 +162,7 @@ class LinearSVM(LinearClassifier):
         threaded = svm.is_large(rows)
         with serial_blas() if X.shape[1] > 30 else nullcontext():
             self._iterate([svm.in_step(solvers, threaded)], publish)
-        return self
+        return self._classes_beside(y)
 
     def _costs(self, labels: np.ndarray, weights: Array) -> np.ndarray:
         weights = np.ones(len(labels)) if weights is None else to_numpy(weights)
@@ -202,7 +202,7 @@ class LinearSVM(LinearClassifier):
         if (
             not hasattr(self, "coef_")
             or self.coef_.shape != (n_problems, origin.shape[0])
-            or not np.array_equal(classes, self.classes_)
+            or not np.array_equal(classes, to_numpy(self.classes_))
         ):
             return [None] * n_problems
         coef = to_numpy(double(self.coef_))
@@ -228,7 +228,7 @@ class LinearSVM(LinearClassifier):
         )
 
     def _add_to(self, summary: Summary) -> None:
-        classes = self.classes_.tolist()
+        classes = to_numpy(self.classes_).tolist()
         names = (
             classes
             if len(classes) > 2 and self._pairs is None

@@ -233,7 +233,7 @@ def margin(estimator: Any, X: Any, y: Any, *, ax: Axes = None) -> Axes:
         )
     ax = canvas(ax, labels[0], labels[1])
     scatter(ax, points, y)
-    within = np.where(to_numpy(y) == model.classes_[1], 1, -1) * decisions <= 1 + 1e-4
+    within = np.where(to_numpy(y) == to_numpy(model.classes_)[1], 1, -1) * decisions <= 1 + 1e-4
     if np.count_nonzero(within) <= 500:
         ax.plot(
             *points[within].T,
