@@ -2,7 +2,7 @@
 
 import math
 
-from ca_learn._core.backend import EPS, Array, cast, namespace
+from ca_learn._core.backend import EPS, Array, cast, namespace, on_device
 
 # Variances under these shares of the largest are rounding noise.
 NULL_IN_ONE_PASS = 1e-14  # a Gram matrix squares the condition number
@@ -15,7 +15,7 @@ def signs(rows: Array, eps: float) -> Array:
     size = xp.abs(rows)
     slack = 1e-3 if eps > EPS else 1e-6
     largest = size >= (1 - slack) * xp.max(size, axis=1, keepdims=True)
-    first = xp.argmax(cast(largest, xp.int8), axis=1, keepdims=True)
+    first = xp.argmax(cast(largest, xp.int8) if on_device(rows) else largest, axis=1, keepdims=True)
     return 1 - 2 * cast(xp.take_along_axis(rows, first, axis=1)[:, 0] < 0, rows.dtype)
 
 

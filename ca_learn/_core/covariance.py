@@ -18,6 +18,7 @@ from ca_learn._core.backend import (
     like,
     namespace,
     precision,
+    scale_rows,
     squared_norms,
     stack,
     zeros,
@@ -145,9 +146,10 @@ class FactoredCovariance(Covariance):
     rows: Array
     rounding: Array
     by_svd: bool = False
+    variances: Array = None  # the diagonal, if it is already known
 
     def diagonal(self) -> Array:
-        return double(squared_norms(self.rows.T))
+        return double(squared_norms(self.rows.T)) if self.variances is None else self.variances
 
     def times(self, rows: Array) -> Array:
         return double((like(rows, self.rows) @ self.rows.T) @ self.rows)
@@ -184,10 +186,14 @@ class FactoredCovariance(Covariance):
         return MatrixCovariance(gram(self.rows), self.rounding, remeasure, eps).spectrum(k)
 
 
-def gram(rows: Array) -> Array:
-    """rows' rows in float64."""
-    min_rows = 4 * rows.shape[1]
-    return reduce_rows(lambda block: double(block.T @ block), add, rows, min_rows=min_rows)
+def gram(rows: Array, scale: Array = None) -> Array:
+    """rows' rows in float64, after each row is multiplied by its `scale`."""
+
+    def of_block(block: Array, factors: Array) -> Array:
+        block = block if factors is None else scale_rows(block, factors)
+        return double(block.T @ block)
+
+    return reduce_rows(of_block, add, rows, scale, min_rows=4 * rows.shape[1])
 
 
 def _snapshot(rows: Array, k: int, floor: float | None = None) -> Eigenpairs:

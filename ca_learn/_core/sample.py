@@ -9,7 +9,6 @@ from ca_learn._core.backend import (
     EPS,
     Array,
     beside,
-    copy,
     dense,
     double,
     is_dask,
@@ -20,7 +19,7 @@ from ca_learn._core.backend import (
     stack,
     zeros,
 )
-from ca_learn._core.blocks import add, is_streamed, map_rows, reduce_rows
+from ca_learn._core.blocks import add, is_streamed, map_rows, reduce_rows, row_blocks
 from ca_learn._core.conventions import rounding_variance
 from ca_learn._core.covariance import (
     Covariance,
@@ -32,6 +31,7 @@ from ca_learn._core.implicit import ImplicitCovariance
 from ca_learn._core.memory import require_square
 from ca_learn._core.moments import Moments, block_moments, effective_size, moments
 from ca_learn._core.products import centred_product
+from ca_learn._core.threads import parallel_map
 
 
 class Sample(NamedTuple):
@@ -96,22 +96,46 @@ def describe(
     d = X.shape[1] + (0 if second_view is None else second_view.shape[1])
     if not is_wide(X, d) or sparse.issparse(X) or sparse.issparse(second_view):
         return from_moments(moments(X, weights, labels, second_view=second_view))
-    rows = (
-        copy(double(X)) if second_view is None else stack([double(X), double(second_view)], axis=1)
+    return _describe_wide(X, weights, labels, second_view, d)
+
+
+def _describe_wide(X: Array, weights: Array, labels: Array, second_view: Array, d: int) -> Sample:
+    views = [X] if second_view is None else [X, second_view]
+    rows = zeros((X.shape[0], d), double(zeros(0, X)))
+    anchor = 0 if weights is None else int(namespace(X).argmax(weights))
+
+    def centre_columns(job: tuple[Array, slice, int]) -> Moments:
+        view, part, shift = job
+        block = double(view[:, part])
+        origin = block[anchor, :]
+        block = block - origin
+        found = _present(block_moments(block, weights, labels, diagonal=True, near_zero=True))
+        if labels is None:
+            block -= found.offsets
+        else:  # a label whose rows have no weight is in no class, and any mean will do
+            codes = np.searchsorted(found.classes, labels) % len(found.classes)
+            block -= rows_of(found.offsets, beside(codes, block))
+        block *= _row_scale(X, weights, found.weight)[:, None]
+        rows[:, part.start + shift : part.stop + shift] = block
+        return found._replace(origin=origin)
+
+    # Columns are independent, so a run of them goes through every step while it is in cache.
+    jobs = [
+        (view, part, shift)
+        for view, shift in zip(views, (0, X.shape[1]), strict=False)
+        for part in row_blocks(view.T)
+    ]
+    parts = parallel_map(centre_columns, jobs) if len(jobs) > 2 else list(map(centre_columns, jobs))
+    joined = {
+        name: stack([getattr(part, name) for part in parts], axis=-1)
+        for name in ("origin", "offsets", "scatter")
+    }
+    found = parts[0]._replace(eps=max(map(precision, views)), **joined)
+    return Sample(
+        found,
+        FactoredCovariance(rows, _rounding(found), variances=found.scatter / found.weight),
+        found.mean,
     )
-    # With one of the rows as origin the moments need no copy of their own.
-    origin = rows[0 if weights is None else int(namespace(X).argmax(weights)), :] + 0
-    rows -= origin
-    found = _present(block_moments(rows, weights, labels, diagonal=True, near_zero=True))
-    eps = max(precision(X), EPS if second_view is None else precision(second_view))
-    found = found._replace(origin=origin, eps=eps)
-    if labels is None:
-        rows -= found.offsets
-    else:  # a label whose rows have no weight is in no class, and any mean will do
-        codes = np.searchsorted(found.classes, labels) % len(found.classes)
-        rows -= rows_of(found.offsets, beside(codes, rows))
-    rows *= _row_scale(X, weights, found.weight)[:, None]
-    return Sample(found, FactoredCovariance(rows, _rounding(found)), found.mean)
 
 
 def choose_route(X: Array, k: int | None) -> str:

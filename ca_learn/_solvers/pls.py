@@ -39,17 +39,21 @@ def _target_basis(views: Views, n: float) -> Array:
     return eye(p, views.y.rounding) if p <= n else views.y.spectrum()[1]
 
 
-def _deflation(views: Views, x_variances: Array, cross: Array, k: int) -> tuple[Array, Array]:
+def _deflation(views: Views, cross: Array, k: int) -> tuple[Array, Array]:
     """PLS regression, deflating only the cross-covariance (Dayal and MacGregor, 1997)."""
     xp, S = namespace(cross), views.x
     weights = rotations = loadings = zeros((0, cross.shape[1]), cross)
+    noise = S.rounding + 1e-14 * S.diagonal()
     floor = 1e-26 * float(xp.sum(cross * cross))
     for _ in range(k):
-        w = leading_directions(cross, 1, floor)[1]
+        values, left = np.linalg.eigh(cross @ cross.T)
+        if values[-1] <= floor:
+            break  # Y has nothing left that X explains
+        w = left[:, -1:].T @ cross / values[-1] ** 0.5
         r = w - (w @ loadings.T) @ rotations
         covariances = S.times(r)
         variance = float(xp.sum(covariances * r))
-        if variance <= float(xp.sum(r * r * (S.rounding + 1e-14 * x_variances))):
+        if variance <= float(xp.sum(r * r * noise)):
             break  # X has no direction left
         weights, rotations = stack([weights, w]), stack([rotations, r])
         loadings = stack([loadings, covariances / variance])
@@ -57,43 +61,45 @@ def _deflation(views: Views, x_variances: Array, cross: Array, k: int) -> tuple[
     return weights, rotations
 
 
-def pls(views: Views, x_variances: Array, method: str, k: int, n: float, eps: float) -> Directions:
-    x, y = views.x, views.y
+def pls(views: Views, factors: Array, method: str, k: int, n: float, eps: float) -> Directions:
+    """On the columns times `factors`."""
+    x, y, (x_factors, y_factors) = views.x, views.y, np.split(factors, [views.split])
     if (
         isinstance(x, FactoredCovariance)
         and isinstance(y, FactoredCovariance)
         and views.split > 2 * len(x.rows)
     ):
         # Every direction lies in the span of the rows, so work in coordinates there.
-        values, left = MatrixCovariance(
-            gram(x.rows.T), np.full(len(x.rows), x.rounding.mean())
-        ).spectrum()
+        rounding = np.full(len(x.rows), np.mean(x.rounding * x_factors**2))
+        values, left = MatrixCovariance(gram(x.rows.T, x_factors), rounding).spectrum()
         if len(values):
-            within = FactoredCovariance(
-                np.hstack([left.T * values**0.5, y.rows]), np.r_[0 * values, y.rounding]
-            )
-            found = _directions(Views(within, len(values)), values, method, k, n)
-            to_rows = scale_rows(left, values**-0.5)
-            weights, rotations, loadings = np.split(
-                np.vstack(found[:2] + found[3:4]) @ to_rows @ x.rows, 3
-            )
+            coordinates = np.hstack([left.T * values**0.5, y.rows * y_factors])
+            within = FactoredCovariance(coordinates, np.r_[0 * values, y.rounding * y_factors**2])
+            found = _directions(Views(within, len(values)), method, k, n)
+            to_rows = np.vstack(found[:2] + found[3:4]) @ scale_rows(left, values**-0.5)
+            directions = to_rows @ x.rows
+            directions *= x_factors
+            weights, rotations, loadings = np.split(directions, 3)
             return _signed(
                 found._replace(weights=weights, rotations=rotations, x_loadings=loadings), eps
             )
-    return _signed(_directions(views, x_variances, method, k, n), eps)
+    return _signed(_directions(Views(views.joint.scaled(factors), views.split), method, k, n), eps)
 
 
 def _signed(found: Directions, eps: float) -> Directions:
-    flips = signs(found.weights, eps)
-    return Directions(*(scale_rows(part, flips) for part in found[:-1]), variances=found.variances)  # type: ignore[misc]
+    flipped = signs(found.weights, eps) < 0
+    parts = [np.array(part) for part in found[:-1]]
+    for part in parts:
+        part[flipped] *= -1
+    return Directions._make([*parts, found.variances])
 
 
-def _directions(views: Views, x_variances: Array, method: str, k: int, n: float) -> Directions:
+def _directions(views: Views, method: str, k: int, n: float) -> Directions:
     xp, basis = namespace(views.x.rounding), _target_basis(views, n)
     if basis.shape[0] == 0:
         weights = rotations = zeros((0, views.split), basis)
     elif method == "regression":
-        weights, rotations = _deflation(views, x_variances, views.y_to_x(basis), k)
+        weights, rotations = _deflation(views, views.y_to_x(basis), k)
     elif method == "svd":
         weights = rotations = leading_directions(views.y_to_x(basis), k)[1]
     else:

@@ -80,14 +80,7 @@ class PLS(RegressorMixin, TwoViewEstimator):
             else xp.astype(deviations > 0, deviations.dtype)
         )
         factors, variances = reciprocal(units), (deviations * reciprocal(units)) ** 2
-        found = pls(
-            Views(S.scaled(factors) if self.scale else S, d),
-            variances[:d],
-            self.method,
-            k,
-            n,
-            sample.eps,
-        )
+        found = pls(Views(S, d), factors, self.method, k, n, sample.eps)
         y_rotations = (
             xp.linalg.pinv(found.y_weights @ found.y_loadings.T) @ found.y_weights
             if self.method == "regression"
