@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -21,6 +22,7 @@ from ca_learn._core.backend import (
     to_numpy,
 )
 from ca_learn._core.blocks import add, is_streamed, reduce_rows
+from ca_learn._core.threads import serial_blas
 
 
 def as_matrix(X: Any, name: str = "X") -> Array:
@@ -83,7 +85,8 @@ def _sum_of_squares(block: Array) -> float:
     if on_device(block):
         return float(namespace(block).linalg.vector_norm(block)) ** 2
     flat = block.ravel("K")
-    return float(np.vdot(flat, flat))
+    with serial_blas() if len(flat) > 2**17 else nullcontext():  # or its threads would spin on
+        return float(np.vdot(flat, flat))
 
 
 def check_values(
@@ -98,7 +101,8 @@ def check_values(
     if not on_device(X) and values.flags.f_contiguous:
         values = values.T
     xp = namespace(values)
-    total = reduce_rows(_sum_of_squares, add, values, min_rows=1) or 0.0
+    long_runs = 2**20 // max(math.prod(values.shape[1:]), 1) + 1  # no temporary needs the cache
+    total = reduce_rows(_sum_of_squares, add, values, min_rows=long_runs) or 0.0
     limits = xp.finfo(float_type(values))
     floor = float(limits.smallest_normal) / float(limits.eps) if fitting else 0.0
     if floor <= total < float(limits.max) / 16:

@@ -70,6 +70,8 @@ def cast(a: Array, dtype: Any) -> Array:
 
 
 def double(a: Array) -> Array:
+    if type(a) is np.ndarray:
+        return a.astype(np.float64, copy=False)
     return cast(a, namespace(a).float64)
 
 
@@ -96,6 +98,13 @@ def eye(size: int, reference: Array) -> Array:
 def copy(a: Array) -> Array:
     """A writable, row-major copy."""
     return namespace(a).asarray(a, copy=True) if on_device(a) else a.copy()
+
+
+def read_only(a: np.ndarray) -> np.ndarray:
+    """A view for Numba, which would compile a loop again for each kind of array."""
+    view = a.view(np.ndarray)
+    view.flags.writeable = False
+    return view
 
 
 def dense(a: Array) -> Array:
@@ -129,14 +138,20 @@ def rows_of(a: Array, rows: slice | Array) -> Array:
 
 
 def squared_norms(rows: Array) -> Array:
+    if isinstance(rows, np.ndarray):
+        # A call to BLAS for each row has less to set up, and vectorises better.
+        by_rows = len(rows) < 64 or (rows.shape[1] >= 64 and rows.strides[1] == rows.itemsize)
+        return (
+            np.vecdot(rows, rows)
+            if by_rows and rows.shape[1] < 10_000
+            else np.einsum("ij,ij->i", rows, rows)
+        )
     if sparse.issparse(rows):
         # SciPy's `power` first sorts its argument in place, which threads must not do at once.
         return type(rows)((rows.data**2, rows.indices, rows.indptr), rows.shape) @ np.ones(
             rows.shape[1], rows.dtype
         )
-    if on_device(rows):
-        return namespace(rows).sum(rows * rows, axis=1)
-    return np.einsum("ij,ij->i", rows, rows)
+    return namespace(rows).sum(rows * rows, axis=1)
 
 
 def scale_rows(rows: Array, factors: Array) -> Array:
@@ -171,11 +186,8 @@ def group_sums(
 ) -> tuple[Array, Array]:
     """The weighted sum of each group's rows, and each group's weight in float64."""
     xp, n = namespace(rows), rows.shape[0]
-    if (
-        on_device(rows)
-        or n_groups * n * rows.shape[1] < 2**18
-        or (n_groups <= 16 and rows.shape[1] > 64)
-    ):
+    by_columns = isinstance(rows, np.ndarray) and not rows.flags.c_contiguous  # SciPy would copy
+    if on_device(rows) or n_groups * n * rows.shape[1] < 2**18 or (by_columns and n_groups <= 16):
         members = indicator(labels, n_groups, rows)
         if weights is not None:
             members = members * like(weights, rows)

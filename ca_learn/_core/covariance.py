@@ -26,6 +26,7 @@ from ca_learn._core.backend import (
 from ca_learn._core.blocks import add, reduce_rows
 from ca_learn._core.conventions import NULL_IN_ONE_PASS, NULL_IN_THE_DATA, zero_the_null
 from ca_learn._core.eigen import Eigenpairs, eigenpairs, positive_part
+from ca_learn._core.moments import cross_products
 
 # An eigenvalue of a Gram matrix is good to 1e-9 down to this share of the largest.
 RESOLVED = 1e-6
@@ -190,10 +191,10 @@ def gram(rows: Array, scale: Array = None) -> Array:
     """rows' rows in float64, after each row is multiplied by its `scale`."""
 
     def of_block(block: Array, factors: Array) -> Array:
-        block = block if factors is None else scale_rows(block, factors)
-        return double(block.T @ block)
+        return cross_products(block if factors is None else scale_rows(block, factors))
 
-    return reduce_rows(of_block, add, rows, scale, min_rows=4 * rows.shape[1])
+    d = rows.shape[1]
+    return reduce_rows(of_block, add, rows, scale, min_rows=max(4 * d, 2**18 // max(d, 1)))
 
 
 def _snapshot(rows: Array, k: int, floor: float | None = None) -> Eigenpairs:

@@ -1,6 +1,7 @@
 """Squared distances by matrix products, in a precision that the points' layout allows."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -40,23 +41,40 @@ class Anchors:
         xp, self.points = namespace(points), points
         mean = points.sum(axis=0) if sparse.issparse(points) else xp.sum(points, axis=0)
         mean = mean / points.shape[0]
-        centred, rest = centre(points, mean)
-        self.origin = mean if rest is None else mean - rest
-        self.norms = squared_norms(centred)
-        self.radius2 = float(xp.max(self.norms))
+        self._rows, self.origin, self.norms = points, 0 * mean, squared_norms(points)
         # Points that lie about zero anyway spare every block a centred copy.
-        self.as_given = rest is None and float(mean @ mean) <= 4 * self.radius2
-        if self.as_given:
-            centred, self.origin, self.norms = points, 0 * mean, squared_norms(points)
-            self.radius2 = float(xp.max(self.norms))
+        self.as_given = not sparse.issparse(points) and (
+            float(xp.max(self.norms - 2 * (points @ mean))) >= -0.75 * float(mean @ mean)
+        )
+        if not self.as_given:
+            self._rows, rest = centre(points, mean)
+            self.origin = mean if rest is None else mean - rest
+            self.norms = squared_norms(self._rows)
+        self.radius2 = float(xp.max(self.norms))
         if precision(points) * self.radius2 > resolution and precision(points) > EPS:
             self.__init__(double(points), resolution)  # type: ignore[misc]
             return
         on_host = not on_device(points) and not sparse.issparse(points)
         self.by_differences = on_host and EPS * self.radius2 > resolution
-        self.weights = -2 * centred.T
-        if sparse.issparse(points):
-            self.weights = self.weights.tocsr()
+
+    @cached_property
+    def _weights(self) -> tuple[Array, Array]:
+        """-2 points', and the columns that it keeps if many are zero in every point."""
+        rows = self._rows
+        if sparse.issparse(rows):
+            return (-2 * rows.T).tocsr(), None
+        if not on_device(rows) and len(rows) >= 256 and (used := rows.any(axis=0)).mean() < 0.85:
+            return -2 * rows.compress(used, axis=1).T, np.flatnonzero(used)
+        return -2 * rows.T, None
+
+    def _products(self, Y: Array) -> Array:
+        """-2 Y points', scaling whichever is smaller."""
+        if 2 * Y.shape[0] < self._rows.shape[0] and not sparse.issparse(self._rows):
+            return (-2 * Y) @ self._rows.T
+        weights, used = self._weights
+        if used is not None:
+            Y = Y[:, used] if sparse.issparse(Y) else Y.take(used, axis=1, mode="clip")
+        return dense(Y @ weights)
 
     def centred(self, block: Array) -> tuple[Array, Array]:
         block = cast(block, float_type(self.points))
@@ -69,8 +87,8 @@ class Anchors:
         if self.by_differences and not sparse.issparse(block):
             return cdist(block, self.points, "sqeuclidean")
         Y, rest = centred or self.centred(block)
-        scores = dense(Y @ self.weights)
-        scores += self.norms if rest is None else self.norms - rest @ self.weights
+        scores = self._products(Y)
+        scores += self.norms if rest is None else self.norms + 2 * (self._rows @ rest)
         return scores
 
     def squared_distances(self, block: Array) -> Array:

@@ -6,9 +6,10 @@ Eigenvectors are rows, here and everywhere: an operator maps rows V to V @ A.
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
-import scipy.linalg
+from scipy.linalg import lapack
 
 from ca_learn._core.backend import (
     EPS,
@@ -18,14 +19,17 @@ from ca_learn._core.backend import (
     count,
     double,
     eye,
+    like,
     namespace,
     on_device,
+    precision,
     squared_norms,
     to_numpy,
     zeros,
 )
 from ca_learn._core.memory import require_square
-from ca_learn._core.threads import serial_blas
+from ca_learn._core.thin import outgrows_cache, threaded_product
+from ca_learn._core.threads import blas_is_serial, serial_blas
 
 Operator = Callable[[Array], Array]
 Eigenpairs = tuple[Array, Array]
@@ -56,20 +60,41 @@ def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
     product = 2 * THIN_PRODUCT * size**2
     if krylov_cost(size, k, product) < dense_cost(size, k):
         budget = dense_cost(size, k) / product
-        if found := krylov_eigenpairs(lambda V: (matrix @ V.T).T, size, k, matrix, budget):
-            return found
+        compiled = outgrows_cache(matrix, size**2)
+        apply = partial(threaded_product, A=matrix.T, compiled=compiled)
+        with serial_blas() if compiled else nullcontext():
+            if found := krylov_eigenpairs(apply, size, k, matrix, budget):
+                return found
     # NumPy's and SciPy's BLAS threads would spin against each other.
     with serial_blas() if 64 < size < 500 else nullcontext():
-        if size > 64 and 5 * k <= size and not on_device(matrix):
-            values, vectors = scipy.linalg.eigh(
-                matrix, subset_by_index=(size - k, size - 1), check_finite=False
-            )
-            if len(values) == k:  # LAPACK can return too few from a tight cluster
-                return values[::-1].copy(), vectors.T[::-1].copy()
+        if size > 64 and 5 * k <= size and not on_device(matrix) and (found := _few_of(matrix, k)):
+            return found[0][:k], found[1]
         values, vectors = xp.linalg.eigh(matrix)
     if not on_device(matrix):
         return values[: -k - 1 : -1].copy(), vectors.T[: -k - 1 : -1].copy()
     return copy(xp.flip(values)[:k]), copy(xp.flip(vectors.T, axis=0)[:k, :])
+
+
+def _few_of(matrix: np.ndarray, k: int) -> Eigenpairs | None:
+    """All eigenvalues of the tridiagonal form, and k vectors by inverse iteration.
+
+    None if a tight cluster kept those from coming out orthonormal.
+    """
+    size = len(matrix)
+    reflectors, diagonal, off, tau, _ = lapack.dsytrd(matrix.T, lower=True, lwork=32 * size)
+    unit = max(np.abs(diagonal).max(), np.abs(off).max()) or 1.0
+    diagonal, off = diagonal / unit, off / unit
+    values, stalled = lapack.dsterf(diagonal, off)
+    one_block = np.ones(size, np.int32), np.full(size, size, np.int32)
+    V, failed = lapack.dstein(diagonal, off, values[-k:], *one_block)
+    residuals = (diagonal[:, None] - values[-k:]) * V
+    residuals[1:] += off[:, None] * V[:-1]
+    residuals[:-1] += off[:, None] * V[1:]
+    error = np.maximum(np.abs(residuals).max(), np.abs(V.T @ V - np.eye(k)).max())
+    if stalled or failed or not error < 100 * EPS:
+        return None
+    V[1:] = lapack.dormqr("L", "N", reflectors[1:, :-1], tau, V[1:], 64 * size)[0]
+    return values[::-1] * unit, V.T[::-1].copy()
 
 
 def operator_eigenpairs(
@@ -91,14 +116,13 @@ def krylov_eigenpairs(
     reference: Array,
     budget: float = math.inf,
     eps: float = EPS,
-    width: int = 8,
 ) -> Eigenpairs | None:
     """Block Lanczos, to a residual tolerance; None if `budget` products don't suffice.
 
-    `eps` is the precision of the operator's arithmetic. Wider blocks need more products,
-    and fewer passes over a matrix that does not fit in cache.
+    `eps` is the precision of the operator's arithmetic.
     """
-    width = min(max(k, 2), 32 if on_device(reference) else width)
+    # Wider blocks need more products, and fewer passes over the matrix.
+    width = min(max(k, 2), 32 if on_device(reference) else 8)
     found = _lanczos(apply, size, k, width, double(zeros(0, reference)), budget, eps)
     if found is None or k <= width:
         return found
@@ -118,6 +142,17 @@ def _tolerance(values: np.ndarray, eps: float) -> np.ndarray:
 
 
 def orthonormal_rows(rows: Array) -> Array:
+    """Each row depends on those before it only."""
+    if not on_device(rows) and rows.size > 2**16:
+        # Cholesky of the Gram matrix, twice, is as good as Householder's reflections while
+        # the rows are far from dependent, and it runs on matrix products.
+        with np.errstate(all="ignore"):
+            factor, failed = lapack.dpotrf(gram := double(rows @ rows.T), lower=True)
+            inverse = lapack.dtrtri(factor, lower=True)[0]
+            condition = np.sum(inverse**2 * gram.diagonal())
+        if not failed and condition * precision(rows) < 1e-3 and np.isfinite(gram).all():
+            rows = like(inverse, rows) @ rows
+            return like(np.linalg.inv(np.linalg.cholesky(double(rows @ rows.T))), rows) @ rows
     return namespace(rows).linalg.qr(rows.T)[0].T
 
 
@@ -152,13 +187,13 @@ def _lanczos(
         full = used + width > capacity
         if products < next_test and not full:
             continue
-        next_test = products + max(width, min(products, capacity) // 8)
         values, ritz = xp.linalg.eigh(projected[:used, :used])
         values, ritz = xp.flip(values), xp.flip(ritz.T, axis=0)
         errors = xp.sqrt(squared_norms(ritz[:k, new] @ (residual @ block.T)))
-        allowed = _tolerance(to_numpy(values), eps)[:k]
-        if np.all(to_numpy(errors) <= allowed):
+        unconverged = k - count(to_numpy(errors) <= _tolerance(to_numpy(values), eps)[:k])
+        if unconverged == 0:
             return copy(values[:k]), copy(ritz[:k, :]) @ known
+        next_test = products + max(unconverged, min(products, capacity) // 16)
         if full:
             used, coupled = (k + capacity - width) // 2 - width // 2, 0
             basis[:used, :] = copy(ritz[:used, :]) @ known
@@ -170,9 +205,10 @@ def _lanczos(
 def _normalise(block: Array, known: Array) -> Array:
     """Orthonormal rows that span `block`, orthogonal to the rows of `known`."""
     xp = namespace(block)
+    compiled = blas_is_serial() and outgrows_cache(known, math.prod(known.shape))
     for _ in range(4):
-        before = squared_norms(block)
-        block = (block - (block @ known.T) @ known) / xp.sqrt(before)[:, None]
+        along = threaded_product(threaded_product(block, known.T, compiled), known, compiled)
+        block = (block - along) / xp.sqrt(squared_norms(block))[:, None]
         values, vectors = xp.linalg.eigh(block @ block.T)
         if float(values[0]) < 1e-10:
             block = orthonormal_rows(block)

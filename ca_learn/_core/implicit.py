@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -16,11 +18,14 @@ from ca_learn._core.eigen import (
     Eigenpairs,
     Operator,
     eigenpairs,
+    krylov_cost,
     krylov_eigenpairs,
     operator_eigenpairs,
     orthonormal_rows,
 )
 from ca_learn._core.products import centre, products_with
+from ca_learn._core.thin import MOST_VECTORS, outgrows_cache, scatter_product
+from ca_learn._core.threads import serial_blas
 
 
 @dataclass
@@ -53,12 +58,17 @@ class ImplicitCovariance(Covariance):
             return estimate
         return self.explicit().scaled(self.column_scale).variance_past(k, estimate)
 
-    def _products(self) -> tuple[Operator, Operator]:
-        """V -> VF' and U -> UF. Centring the vectors spares a copy of X."""
+    @cached_property
+    def _stored(self) -> tuple[Array, Array]:
+        """X less as much of its mean as would cancel digits, and the rest of the mean."""
         xp, X, rest = namespace(self.mean), self.X, self.mean
         if sparse.issparse(X) or xp.any(self.mean**2 > 100 * xp.max(self.variances)):
             X, rest = centre(X, self.mean)
-        rest = 0 * self.mean if rest is None else double(rest)
+        return X, 0 * self.mean if rest is None else double(rest)
+
+    def _products(self) -> tuple[Operator, Operator]:
+        """V -> VF' and U -> UF. Centring the vectors spares a copy of X."""
+        xp, (X, rest) = namespace(self.mean), self._stored
         times_transpose, times = products_with(X)
 
         def forward(V: Array) -> Array:
@@ -72,30 +82,41 @@ class ImplicitCovariance(Covariance):
 
         return forward, backward
 
+    def _sketched(self, k: int, rng: np.random.Generator) -> Eigenpairs:
+        """Subspace iteration from a random start (Halko, Martinsson and Tropp, 2011)."""
+        (n, d), (forward, backward) = self.X.shape, self._products()
+        start = like(rng.standard_normal((min(k + 10, n, d), n)), self.mean)
+        for _ in range(7):
+            start = orthonormal_rows(forward(orthonormal_rows(backward(start))))
+        basis = orthonormal_rows(backward(start))
+        scores = forward(basis)
+        values, turn = eigenpairs(scores @ scores.T, k)
+        return self._within_rank(values, turn @ basis, NULL_IN_ONE_PASS)
+
     def spectrum(self, k: int | None = None) -> Eigenpairs:
         (n, d), eps = self.X.shape, precision(self.X)
         k = min(k or d, n, d)
-        forward, backward = self._products()
-        inner, outer = (forward, backward) if d <= n else (backward, forward)
+        if self.sketch is not None:
+            return self._sketched(k, self.sketch)
+        (X, rest), scale, (forward, backward) = self._stored, self.column_scale, self._products()
+        in_one_pass = outgrows_cache(X, n * d) and X.flags.c_contiguous
 
         def apply(rows: Array) -> Array:
-            return outer(inner(rows))
+            """On the smaller side: F'F or FF'."""
+            if n < d:
+                return forward(backward(rows))
+            if in_one_pass and len(rows) <= MOST_VECTORS:
+                return scatter_product(rows * scale, X, rest, self.row_scale**2) * scale
+            return backward(forward(rows))
 
         found: Eigenpairs | None
-        if self.sketch is not None:
-            start = like(self.sketch.standard_normal((min(k + 10, n, d), n)), self.mean)
-            for _ in range(7):
-                start = orthonormal_rows(forward(orthonormal_rows(backward(start))))
-            basis = orthonormal_rows(backward(start))
-            scores = forward(basis)
-            values, turn = eigenpairs(scores @ scores.T, k)
-            return self._within_rank(values, turn @ basis, NULL_IN_ONE_PASS)
         if self.explicit is None:
-            found = operator_eigenpairs(apply, min(n, d), k, self.mean, eps)
+            by_krylov = krylov_cost(min(n, d), k, 0) < math.inf
+            with serial_blas() if by_krylov else nullcontext():
+                found = operator_eigenpairs(apply, min(n, d), k, self.mean, eps)
         else:
-            found = krylov_eigenpairs(
-                apply, min(n, d), k, self.mean, self.budget, eps, 16 if k > 24 else 8
-            )
+            with serial_blas():
+                found = krylov_eigenpairs(apply, min(n, d), k, self.mean, self.budget, eps)
             if found is None or found[0][-1] < max(RESOLVED, 1e3 * eps) * found[0][0]:
                 return self.explicit().scaled(self.column_scale).spectrum(k)
         if d <= n:

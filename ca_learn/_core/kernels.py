@@ -10,7 +10,6 @@ from scipy.spatial.distance import pdist
 from ca_learn._core.backend import (
     Array,
     cast,
-    copy,
     dense,
     double,
     float_type,
@@ -25,6 +24,7 @@ from ca_learn._core.backend import (
 )
 from ca_learn._core.blocks import add
 from ca_learn._core.distances import Anchors, unit_rows
+from ca_learn._core.thin import outgrows_cache, thin_product
 from ca_learn._core.threads import even_slices, n_threads, parallel_fold, parallel_map
 
 NAMES = (
@@ -169,20 +169,19 @@ class SymmetricTiles:
 
     def times(self, rows: Array) -> Array:
         """rows @ matrix, in float64."""
-        columns = copy(like(rows, self.tiles[0][2]).T)
+        rows = like(rows, self.tiles[0][2])
+        compiled = outgrows_cache(self.tiles[0][2], self.size**2 / 2)
 
         def of_tiles(part: slice) -> Array:
-            total = zeros(columns.shape, columns)
+            total = zeros(rows.shape, rows)
             for i, j, tile in self.tiles[part]:
-                total[i, :] += tile @ columns[j, :]
+                total[:, j] += thin_product(rows[:, i], tile, compiled)
                 if i != j:
-                    total[j, :] += tile.T @ columns[i, :]
+                    total[:, i] += thin_product(rows[:, j], tile.T, compiled)
             return total
 
-        parts = even_slices(
-            len(self.tiles), 1 if self._serial else min(len(self.tiles) // 2, n_threads())
-        )
-        return double(parallel_fold(of_tiles, add, parts)).T
+        lanes = 1 if self._serial else min(len(self.tiles) // 2, n_threads())
+        return double(parallel_fold(of_tiles, add, even_slices(len(self.tiles), lanes)))
 
     def diagonal(self) -> Array:
         blocks = sorted(

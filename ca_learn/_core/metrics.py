@@ -7,8 +7,8 @@ from scipy.spatial.distance import cdist
 
 from ca_learn._core.backend import Array, double, on_device
 from ca_learn._core.distances import Anchors
-from ca_learn._core.reduced_rank import whitening
 from ca_learn._core.sample import describe
+from ca_learn._core.whitening import Whitening
 
 
 def fixed_parameters(metric: Any, params: dict[str, Any] | None, X: Array) -> dict[str, Any]:
@@ -17,7 +17,7 @@ def fixed_parameters(metric: Any, params: dict[str, Any] | None, X: Array) -> di
         variances = np.var(double(X), axis=0, ddof=1)
         return {"V": np.where(variances > 0, variances, 1.0)}
     if metric == "mahalanobis" and "VI" not in (params or {}):
-        rows = whitening(describe(X).covariance).rows(0.0)
+        rows = Whitening(describe(X).covariance).rows(0.0)
         return {"VI": rows.T @ rows * (1 - 1 / len(X))}
     return params or {}
 

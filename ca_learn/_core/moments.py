@@ -62,17 +62,29 @@ def cross_products(rows: Array, diagonal: bool = False) -> Array:
         return double(squared_norms(rows.T))
     if rows.shape[0] == 1:
         return double(dense(rows)).T * double(dense(rows))
-    if isinstance(rows, np.ndarray) and min(rows.shape) > 256:
-        # A column of zeros costs as much as any other, and images and indicators have many.
-        (live,) = np.nonzero(rows[::64].any(axis=0))
-        if (
-            len(live) < 0.85 * rows.shape[1]
-            and len(live := np.flatnonzero(rows.any(axis=0))) < 0.9 * rows.shape[1]
-        ):
-            product, rows = np.zeros((rows.shape[1],) * 2), rows.take(live, axis=1)
-            product[np.ix_(live, live)] = rows.T @ rows
-            return product
+    large = isinstance(rows, np.ndarray) and len(rows) > 1024 and rows.shape[1] > 256
+    if large and rows[::64].any(axis=0).mean() < 0.85:
+        return _products_without_rare_columns(rows)
     return double(dense(rows.T @ rows))
+
+
+def _products_without_rare_columns(rows: np.ndarray) -> np.ndarray:
+    """A zero costs as much as any number, and images and indicators have columns few rows use.
+
+    With the columns in order of use, each group of rows stops at the last one that it needs.
+    """
+    (n, d), used = rows.shape, rows != 0
+    order = np.argsort(-used[::8].sum(axis=0), kind="stable")
+    position = np.argsort(order)
+    needs = (used * (position + 1).astype(np.min_scalar_type(d))).max(axis=1)
+    if needs.mean() > 0.85 * d:
+        return double(rows.T @ rows)
+    product = np.zeros((d, d))
+    for group in np.split(np.argsort(needs, kind="stable"), [n // 2, n - n // 5, n - n // 20]):
+        width = needs[group[-1]]
+        part = rows[group].take(order[:width], axis=1, mode="clip")
+        product[:width, :width] += part.T @ part
+    return product[position].take(position, axis=1)
 
 
 def block_moments(
@@ -82,12 +94,8 @@ def block_moments(
     *,
     diagonal: bool = False,
     single: bool = False,
-    near_zero: bool = False,
 ) -> Moments | None:
-    """The moments of one block.
-
-    `single` lets float32 rows be multiplied as such; `near_zero` says that they need no shift.
-    """
+    """The moments of one block. `single` lets float32 rows be multiplied as such."""
     xp, eps = namespace(X), precision(X)
     if weights is not None and count(weights > 0) < X.shape[0]:
         (kept,) = xp.nonzero(weights > 0)
@@ -101,10 +109,8 @@ def block_moments(
         (_ONE_CLASS, _ONE_CLASS) if labels is None else np.unique(labels, return_inverse=True)
     )
     small = n * X.shape[1] < 2**14 and not sparse.issparse(X)  # no copy is worth sparing
-    if near_zero:
-        Y, origin = X, zeros(X.shape[1], X)
-    else:
-        Y, origin = (X - X[0, :], X[0, :] + 0) if small else _near_zero(X)
+    by_first_row = small or (diagonal and not sparse.issparse(X))
+    Y, origin = (X - X[0, :], X[0, :] + 0) if by_first_row else _near_zero(X)
     if labels is None:
         shares = zeros(n, Y) + 1 if weights is None else cast(weights, Y.dtype)
         sums, totals = (shares @ Y)[None, :], xp.sum(double(shares), keepdims=True)

@@ -1,13 +1,15 @@
 """Exact nearest neighbours: a tree in low dimensions, else float32 products and a check."""
 
 import math
-from functools import partial
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from ca_learn._core.backend import Array, cast, dense, double, squared_norms
+from ca_learn._core.backend import EPS, Array, cast, dense, double, read_only, squared_norms
+from ca_learn._core.blocks import map_rows
 from ca_learn._core.distances import Anchors
 from ca_learn._core.threads import even_slices, n_threads, parallel_map
 
@@ -21,11 +23,25 @@ def distinct_rows(X: Array) -> tuple[np.ndarray, np.ndarray]:
         X.eliminate_zeros()
         spans = map(slice, X.indptr[:-1], X.indptr[1:])
         keys = np.array([X.indices[s].tobytes() + X.data[s].tobytes() for s in spans], object)
+        suspects = np.arange(len(keys))
     else:
-        keys = np.add(X, 0.0, order="C").view(f"V{X.shape[1] * X.itemsize}")[:, 0]  # -0 is 0
+        suspects = _maybe_repeated(X)
+        rows = np.add(X[suspects], 0.0, order="C")  # -0 is 0
+        keys = rows.view(f"V{X.shape[1] * X.itemsize}")[:, 0]
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    order = np.argsort(first)
-    return first[order], np.argsort(order)[inverse]
+    original = np.arange(X.shape[0])
+    original[suspects] = suspects[first[inverse]]
+    is_first = original == np.arange(X.shape[0])
+    return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[original]
+
+
+def _maybe_repeated(X: np.ndarray) -> np.ndarray:
+    """The rows that tie with another, to rounding, along one direction: sorting rows is slow."""
+    d = X.shape[1]
+    along = np.einsum("ij,j", X, np.random.default_rng(0).uniform(-1, 1, d))
+    order = np.argsort(along)
+    tied = np.diff(along[order]) <= 4 * EPS * d * d * max(X.max(), -X.min())
+    return np.sort(order[np.r_[tied, False] | np.r_[False, tied]])
 
 
 def nearest_neighbors(queries: Array, points: Array, k: int) -> Neighbors:
@@ -44,13 +60,18 @@ def nearest_neighbors(queries: Array, points: Array, k: int) -> Neighbors:
         queries = sparse.csr_array(queries)
     # Checking float32 candidates costs more than float64 products with few points do.
     few = n < 200 * (k + 4) and not sparse.issparse(points)
-    find = (
-        partial(_by_products, Anchors(double(points)), k)
-        if few
-        else _Search(points, k, np.float32).find
-    )
-    parts = even_slices(m, 2 * -(-m // (2 * max(32, min(512, 2**22 // n)))) if m > 256 else 1)
-    found = parallel_map(lambda part: find(queries[part]), parts)
+    if few:
+        return _in_parts(partial(_by_products, Anchors(double(points)), k), n, queries)
+    search = _Search(points, k, np.float32)
+    if queries is points and not sparse.issparse(points):
+        return _in_parts(search.checked, n, points, *search.own_candidates())
+    return _in_parts(search.find, n, queries)
+
+
+def _in_parts(find: Callable[..., Neighbors], n_points: int, *arrays: Array) -> Neighbors:
+    m, size = arrays[0].shape[0], max(32, min(512, 2**22 // n_points))
+    parts = even_slices(m, 2 * -(-m // (2 * size)) if m > 256 else 1)
+    found = parallel_map(lambda part: find(*(a[part] for a in arrays)), parts)
     return np.concatenate([f[0] for f in found]), np.concatenate([f[1] for f in found])
 
 
@@ -68,43 +89,85 @@ def _closest_first(distances: Array, candidates: Array, k: int) -> Neighbors:
 
 
 class _Search:
+    """Find a few spare candidates by products in `dtype`, and rank them by plain differences."""
+
     def __init__(self, points: Array, k: int, dtype: type) -> None:
+        points = double(points) if sparse.issparse(points) else np.ascontiguousarray(points, float)
         self.points, self.k, self.dtype = points, k, dtype
-        exact = Anchors(double(points))
-        self.origin, self.scale = exact.origin, 1 / math.sqrt(exact.radius2 or 1.0)
-        self.anchors = Anchors(self._shrink(points)) if dtype is np.float32 else exact
-        self._careful: _Search | None = None
+        self.n_candidates = min(k + 4, points.shape[0])
+        self.origin = None if sparse.issparse(points) else points.mean(axis=0)
+        size = float(abs(points).max() if self.origin is None else _reach(points, self.origin))
+        self.scale = 1 / (size or 1.0)
+
+    @cached_property
+    def anchors(self) -> Anchors:
+        return Anchors(self._shrink(self.points))
+
+    @cached_property
+    def _careful(self) -> "_Search":
+        return _Search(self.points, self.k, np.float64)
 
     def _shrink(self, rows: Array) -> Array:
         """Into the range of float32, and near the origin before any digit is dropped."""
         if self.dtype is not np.float32:
-            return rows
-        if not sparse.issparse(self.points):
-            rows = rows - self.origin
-        return cast(rows * self.scale, np.float32)
+            return double(rows)
+        if self.origin is None:
+            return cast(rows * self.scale, np.float32)
+        return map_rows(lambda block: cast((block - self.origin) * self.scale, np.float32), rows)
 
     def find(self, queries: Array) -> Neighbors:
-        n, k = self.points.shape[0], self.k
         centred = self.anchors.centred(shrunk := self._shrink(queries))
         scores = self.anchors.scores(shrunk, centred)
-        candidates = _smallest(scores, min(k + 4, n))
-        squares = np.column_stack(
-            [squared_norms(double(self.points[column]) - queries) for column in candidates.T]
+        candidates = _smallest(scores, self.n_candidates)
+        near = np.take_along_axis(scores, candidates, axis=1)
+        return self.checked(
+            queries, candidates, near, squared_norms(shrunk) + squared_norms(centred[0])
         )
+
+    def own_candidates(self) -> tuple[Array, Array, Array]:
+        """What `checked` needs for the points themselves. Each product serves two of them."""
+        from ca_learn._core.neighbor_loops import keep_nearest
+
+        rows = self._shrink(self.points)
+        n, norms = len(rows), squared_norms(rows)
+        parts, lanes = even_slices(n, -(-n // 768)), n_threads()
+        shape = lanes, n, self.n_candidates
+        squares, indices = np.full(shape, np.inf, np.float32), np.zeros(shape, np.int32)
+
+        def of_tiles(tiles: list[tuple[slice, slice]], lane: int) -> None:
+            for i, j in tiles[lane::lanes]:
+                products = rows[i] @ rows[j].T
+                keep_nearest(products, i.start, j.start, norms, squares[lane], indices[lane])
+
+        tiles = [(i, j) for at, i in enumerate(parts) for j in parts[at:]]
+        for start in range(0, len(tiles), 64 * lanes):  # short calls, so that Ctrl-C gets through
+            parallel_map(partial(of_tiles, tiles[start : start + 64 * lanes]), range(lanes))
+        squares, indices = np.hstack(list(squares)), np.hstack(list(indices))
+        best = np.argsort(squares, axis=1)[:, : self.n_candidates]
+        return np.take_along_axis(indices, best, 1), np.take_along_axis(squares, best, 1), 2 * norms
+
+    def checked(self, queries: Array, candidates: Array, near: Array, sizes: Array) -> Neighbors:
+        """`near` ranks the candidates, with an error that follows the queries' `sizes`."""
+        k, points = self.k, self.points
+        if sparse.issparse(points):
+            squares = np.column_stack([squared_norms(points[j] - queries) for j in candidates.T])
+        else:
+            from ca_learn._core.neighbor_loops import squares_to
+
+            rows = np.array(dense(queries), float, order="C")
+            squares = squares_to(rows, read_only(points), candidates.astype(np.intp))
         distances, indices = _closest_first(np.sqrt(squares), candidates, k)
-        if self.dtype is np.float32 and k + 4 < n:
+        if self.dtype is np.float32 and self.n_candidates < points.shape[0]:
             # A point left out could be nearer only if the spare candidates nearly tie.
-            near = np.sort(np.take_along_axis(scores, candidates, axis=1))
-            reach = (
-                squared_norms(shrunk)
-                + squared_norms(centred[0])
-                + (distances[:, -1] * self.scale) ** 2
-            )
+            near, reach = np.sort(near), sizes + (distances[:, -1] * self.scale) ** 2
             (unsure,) = np.nonzero(~(near[:, -1] - near[:, k - 1] > 4e-6 * reach))
             if len(unsure):
-                self._careful = self._careful or _Search(self.points, k, np.float64)
                 distances[unsure], indices[unsure] = self._careful.find(queries[unsure])
         return distances, indices
+
+
+def _reach(points: np.ndarray, origin: np.ndarray) -> float:
+    return np.maximum(points.max(axis=0) - origin, origin - points.min(axis=0)).max()
 
 
 def _smallest(scores: np.ndarray, k: int) -> np.ndarray:

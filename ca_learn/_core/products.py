@@ -7,7 +7,8 @@ from scipy import sparse
 
 from ca_learn._core.backend import Array, cast, like, namespace, on_device, precision, stack
 from ca_learn._core.blocks import is_streamed, map_rows
-from ca_learn._core.threads import blas_is_serial, even_slices, n_threads, parallel_map
+from ca_learn._core.thin import outgrows_cache, threaded_product
+from ca_learn._core.threads import even_slices, n_threads, parallel_map
 
 Product = Callable[[Array], Array]
 
@@ -77,22 +78,14 @@ def _little_cancels(X: Array, mean: Array, weights: Array) -> bool:
     return bool(np.all(cancelled <= np.abs((X[:: len(X) // 3] - mean) @ weights).max(axis=0)))
 
 
-def _thin_product(X: Array, columns: Array) -> Array:
-    """X @ columns, the faster way round for a few of them."""
-    if X.shape[0] * X.shape[1] < 2**19 or on_device(X) or not blas_is_serial():
-        return X @ columns
-    return np.concatenate(
-        parallel_map(lambda part: X[part] @ columns, even_slices(len(X), n_threads()))
-    )
-
-
-def times_transpose(X: Array) -> Product:
-    """A function for `rows @ X.T`."""
+def times_transpose(X: Array, repeated: bool = False) -> Product:
+    """A function for `rows @ X.T`; `repeated` says that it will be called many times."""
     if not sparse.issparse(X):
-        return lambda rows: _thin_product(X, rows.T).T
+        compiled = repeated and outgrows_cache(X, X.shape[0] * X.shape[1])
+        return lambda rows: threaded_product(rows, X.T, compiled)
     if not worth_compiling(X, X.nnz):
         return lambda rows: (X @ rows.T).T
-    from ca_learn._core.product_loops import sparse_times_dense
+    from ca_learn._core.sparse_loops import sparse_times_dense
 
     def product(rows: Array) -> Array:
         columns = np.ascontiguousarray(rows.T)
@@ -111,7 +104,7 @@ def times_transpose(X: Array) -> Product:
 def products_with(X: Array) -> tuple[Product, Product]:
     """Functions for `rows @ X.T` and `rows @ X`, prepared for many calls."""
     transposed = X.T.tocsr() if sparse.issparse(X) else X.T
-    return times_transpose(X), times_transpose(transposed)
+    return times_transpose(X, True), times_transpose(transposed, True)
 
 
 def split_gaps(X: Array) -> tuple[Array, Array]:
@@ -137,7 +130,7 @@ def product_where_stored(X: Array, left: Array, right: Array) -> Array:
     if not worth_compiling(X, X.nnz):
         rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
         return np.einsum("ij,ij->i", left[rows], right[X.indices])
-    from ca_learn._core.product_loops import products_at
+    from ca_learn._core.sparse_loops import products_at
 
     out = np.empty(X.nnz, X.dtype)
     products_at(X.indptr, X.indices, np.ascontiguousarray(left), np.ascontiguousarray(right), out)

@@ -8,15 +8,20 @@ from scipy import sparse
 from ca_learn._core.backend import (
     EPS,
     Array,
-    beside,
+    count,
     dense,
+    device,
     double,
+    indicator,
     is_dask,
     like,
     namespace,
+    on_device,
     precision,
     rows_of,
+    squared_norms,
     stack,
+    to_numpy,
     zeros,
 )
 from ca_learn._core.blocks import add, is_streamed, map_rows, reduce_rows, row_blocks
@@ -29,7 +34,7 @@ from ca_learn._core.covariance import (
 from ca_learn._core.eigen import THIN_PRODUCT, dense_cost, krylov_cost
 from ca_learn._core.implicit import ImplicitCovariance
 from ca_learn._core.memory import require_square
-from ca_learn._core.moments import Moments, block_moments, effective_size, moments
+from ca_learn._core.moments import Moments, effective_size, moments
 from ca_learn._core.products import centred_product
 from ca_learn._core.threads import parallel_map
 
@@ -96,45 +101,48 @@ def describe(
     d = X.shape[1] + (0 if second_view is None else second_view.shape[1])
     if not is_wide(X, d) or sparse.issparse(X) or sparse.issparse(second_view):
         return from_moments(moments(X, weights, labels, second_view=second_view))
-    return _describe_wide(X, weights, labels, second_view, d)
+    return _describe_wide([X] if second_view is None else [X, second_view], weights, labels)
 
 
-def _describe_wide(X: Array, weights: Array, labels: Array, second_view: Array, d: int) -> Sample:
-    views = [X] if second_view is None else [X, second_view]
-    rows = zeros((X.shape[0], d), double(zeros(0, X)))
-    anchor = 0 if weights is None else int(namespace(X).argmax(weights))
+def _describe_wide(views: list[Array], weights: Array, labels: Array) -> Sample:
+    """Keep the centred rows. A run of columns goes through every step while it is in cache."""
+    xp, n, reference = namespace(views[0]), views[0].shape[0], double(zeros(0, views[0]))
+    masses = zeros(n, reference) + 1 if weights is None else weights
+    labels = np.zeros(n, np.intp) if labels is None else labels
+    classes = np.unique(labels[to_numpy(masses > 0)])
+    # A label whose rows have no weight is in no class, and any mean will do.
+    codes = np.searchsorted(classes, labels) % len(classes)
+    members = indicator(codes, len(classes), reference) * masses
+    totals, anchor = xp.sum(members, axis=1), int(xp.argmax(masses))
+    averaging, row_scale = members / totals[:, None], xp.sqrt(masses / xp.sum(masses))[:, None]
+    ends = np.cumsum([0, *(view.shape[1] for view in views)]).tolist()
+    rows = xp.empty((n, ends[-1]), dtype=xp.float64, device=device(reference))
 
-    def centre_columns(job: tuple[Array, slice, int]) -> Moments:
-        view, part, shift = job
-        block = double(view[:, part])
-        origin = block[anchor, :]
-        block = block - origin
-        found = _present(block_moments(block, weights, labels, diagonal=True, near_zero=True))
-        if labels is None:
-            block -= found.offsets
-        else:  # a label whose rows have no weight is in no class, and any mean will do
-            codes = np.searchsorted(found.classes, labels) % len(found.classes)
-            block -= rows_of(found.offsets, beside(codes, block))
-        block *= _row_scale(X, weights, found.weight)[:, None]
-        rows[:, part.start + shift : part.stop + shift] = block
-        return found._replace(origin=origin)
+    def centre_columns(job: tuple[Array, int, slice]) -> tuple[Array, Array, Array]:
+        view, shift, part = job
+        origin, place = double(view[anchor, part]), slice(shift + part.start, shift + part.stop)
+        if on_device(rows):
+            block = double(view[:, part]) - origin
+        else:
+            block = np.subtract(view[:, part], origin, out=rows[:, place])
+        offsets = averaging @ block
+        block -= offsets if len(classes) == 1 else rows_of(offsets, codes)
+        block *= row_scale
+        if on_device(rows):
+            rows[:, place] = block
+        return origin, offsets, squared_norms(block.T)
 
-    # Columns are independent, so a run of them goes through every step while it is in cache.
     jobs = [
-        (view, part, shift)
-        for view, shift in zip(views, (0, X.shape[1]), strict=False)
-        for part in row_blocks(view.T)
+        (view, shift, part)
+        for view, shift in zip(views, ends, strict=False)
+        for part in row_blocks(view.T, min_rows=2**19 // n + 1)
     ]
     parts = parallel_map(centre_columns, jobs) if len(jobs) > 2 else list(map(centre_columns, jobs))
-    joined = {
-        name: stack([getattr(part, name) for part in parts], axis=-1)
-        for name in ("origin", "offsets", "scatter")
-    }
-    found = parts[0]._replace(eps=max(map(precision, views)), **joined)
+    origin, offsets, variances = (stack(list(each), axis=-1) for each in zip(*parts, strict=True))
+    scatter, eps = variances * xp.sum(totals), max(map(precision, views))
+    found = Moments(count(masses > 0), classes, totals, origin, offsets, scatter, eps)
     return Sample(
-        found,
-        FactoredCovariance(rows, _rounding(found), variances=found.scatter / found.weight),
-        found.mean,
+        found, FactoredCovariance(rows, _rounding(found), variances=variances), found.mean
     )
 
 
@@ -177,6 +185,7 @@ def describe_for_axes(
     found = _present(moments(X, weights, diagonal=True, single=True))
     mean, rounding = found.mean * float(center), _rounding(found)
     row_scale = _row_scale(X, weights, found.weight)
+    variances = found.scatter / found.weight + (found.mean - mean) ** 2
 
     def explicit() -> Covariance:
         if route == "arpack" and X.shape[0] >= X.shape[1]:
@@ -185,11 +194,10 @@ def describe_for_axes(
         rows = _centred_rows(
             X if route != "snapshot" or X.shape[0] <= X.shape[1] else double(X), mean, row_scale
         )
-        return FactoredCovariance(rows, rounding, by_svd=route == "full")
+        return FactoredCovariance(rows, rounding, route == "full", variances)
 
     if route in ("full", "snapshot"):
         return Sample(found, explicit(), mean)
-    variances = found.scatter / found.weight + (found.mean - mean) ** 2
     source = double(X) if sparse.issparse(X) else X
     implicit = ImplicitCovariance(source, mean, row_scale, 1 + 0 * mean, variances, rounding)
     if route == "randomized":

@@ -124,7 +124,8 @@ def parallel_map(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
                     worker.result()
         finally:
             abandoned.set()
-            wait([worker for worker in workers if not worker.cancel()])
+            if running := [w for w in workers if not w.done() and not w.cancel()]:
+                wait(running)
     return results
 
 

@@ -5,21 +5,17 @@ from typing import NamedTuple
 from ca_learn._core.backend import Array, namespace, pad_rows, reciprocal, scale_rows
 from ca_learn._core.conventions import signs
 from ca_learn._core.covariance import Covariance
-from ca_learn._core.reduced_rank import Shrinkage, leading_directions, whitening
+from ca_learn._core.reduced_rank import leading_directions
 from ca_learn._core.sample import Sample
+from ca_learn._core.whitening import Shrinkage, Whitening
 
 
-class Views(NamedTuple):
-    joint: Covariance
-    split: int  # the number of columns of the first view
+class Views:
+    """The covariance of two views; the first has `split` columns."""
 
-    @property
-    def x(self) -> Covariance:
-        return self.joint.columns(slice(None, self.split))
-
-    @property
-    def y(self) -> Covariance:
-        return self.joint.columns(slice(self.split, None))
+    def __init__(self, joint: Covariance, split: int) -> None:
+        self.joint, self.split = joint, split
+        self.x, self.y = joint.columns(slice(None, split)), joint.columns(slice(split, None))
 
     def x_to_y(self, rows: Array) -> Array:
         """rows @ Cxy."""
@@ -55,7 +51,7 @@ def canonical_pairs(
     sample: Sample, split: int, k: int, shrinkage: tuple[Shrinkage, Shrinkage]
 ) -> Pairs:
     views = Views(sample.covariance, split)
-    x, y = whitening(views.x), whitening(views.y)
+    x, y = Whitening(views.x), Whitening(views.y)
     spare = sample.n - 1 >= 3 * (x.rank + y.rank)
     amounts = x.shrinkage(shrinkage[0], sample.n, spare), y.shrinkage(shrinkage[1], sample.n, spare)
     _, A, B, squares = whitened_pairs(views, x.rows(amounts[0]), y.rows(amounts[1]), k)

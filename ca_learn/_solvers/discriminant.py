@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from ca_learn._core.backend import Array, namespace, scale_rows, squared_norms
 from ca_learn._core.conventions import signs
-from ca_learn._core.reduced_rank import Shrinkage, best_ratios, whitening
+from ca_learn._core.reduced_rank import best_ratios
 from ca_learn._core.sample import Sample
+from ca_learn._core.whitening import Shrinkage, Whitening
 
 
 class Discriminants(NamedTuple):
@@ -30,7 +31,7 @@ def discriminants(sample: Sample, priors: Array, shrinkage: Shrinkage) -> Discri
     xp, offsets, within = namespace(priors), sample.moments.offsets, sample.covariance
     (c, d), middle = offsets.shape, priors @ offsets
     between = scale_rows(offsets - middle, xp.sqrt(priors))
-    white = whitening(within, between)
+    white = Whitening(within, between)
     amount = white.shrinkage(shrinkage, sample.n, sample.n - c >= 3 * white.rank)
     ratios, directions = best_ratios(between, white.rows(amount), within.rounding, min(c - 1, d))
     total_sd = xp.sqrt(within.diagonal() + squared_norms(between.T))

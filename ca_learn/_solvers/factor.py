@@ -21,9 +21,6 @@ from ca_learn._core.backend import (
 from ca_learn._core.covariance import Covariance, MatrixCovariance
 from ca_learn._core.iteration import Step, Steps, accelerate
 
-# EM gets near an interior optimum within a few cycles; it crawls toward a Heywood case.
-_EM_STEPS = 30
-
 
 def unpack_noise(log_noise: Array, floor: float) -> Array:
     """An extrapolated point may lie anywhere; on standardised data, noise stays modest."""
@@ -131,8 +128,10 @@ def factor_analysis(R: Covariance, k: int, floor: float, tol: float, noise: Arra
     """EM on a correlation matrix, finished by Fisher scoring on the uniquenesses."""
     xp, d = namespace(R.rounding), R.rounding.shape[0]
     noise = _starting_uniquenesses(R, k, floor) if noise is None else at_least(noise, floor)
-    with closing(em(R, _Profile(R, noise, k).loadings, noise, floor, tol, False)) as cycles:
-        for step in islice(cycles, _EM_STEPS):
+    # EM gets near an interior optimum soon, and crawls toward a Heywood case. A scoring step
+    # costs about as much as d / k of its steps.
+    with closing(em(R, _Profile(R, noise, k).loadings, noise, floor, tol / 10, False)) as cycles:
+        for step in islice(cycles, 3 * (8 + d // k)):
             yield step._replace(converged=False)
             if step.converged:
                 break

@@ -15,7 +15,11 @@ Contrast = Callable[[Array], tuple[Array, Array]]
 """Sources as rows -> g of each entry (it may overwrite them), and the row means of g'."""
 
 
-def logcosh(sources: Array, alpha: float = 1.0) -> tuple[Array, Array]:
+def logcosh(sources: Array, alpha: float = 1.0, compiled: bool = False) -> tuple[Array, Array]:
+    if compiled and sources.dtype == np.float32:
+        from ca_learn._solvers.ica_loops import single_tanh
+
+        return sources, alpha * (1 - single_tanh(sources, float(alpha)) / sources.shape[1])
     if alpha != 1:
         sources *= alpha
     g = namespace(sources).tanh(sources) if on_device(sources) else np.tanh(sources, out=sources)
@@ -63,7 +67,7 @@ def fast_ica(
     rotation, length, streak = decorrelate(start), 1.0, 0
     last_move = velocity = 0 * start
     while True:
-        gz, slope, n = reduce_rows(sums, add, X, width=k, min_rows=4 * k)
+        gz, slope, n = reduce_rows(sums, add, X, width=k, min_rows=max(4 * k, 2**19 // X.shape[1]))
         target = aligned(decorrelate((gz - slope[:, None] * rotation) / n), rotation)
         move = target - rotation
         change = float(xp.max(squared_norms(move))) / 2  # 1 - cos

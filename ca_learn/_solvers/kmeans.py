@@ -32,6 +32,12 @@ class Clusters(NamedTuple):
     weights: Array  # (k,)
     inertia: float
 
+    def about(self, shifts: Array) -> "Clusters":
+        """The same clusters, measured from centres moved by `shifts`."""
+        pulls = self.pulls - self.weights[:, None] * shifts
+        gain = float(namespace(shifts).sum(shifts * (self.pulls + pulls)))
+        return Clusters(pulls, self.weights, self.inertia - gain)
+
 
 class Points(NamedTuple):
     X: Array
@@ -54,10 +60,11 @@ class Points(NamedTuple):
 def centre_gaps(centres: Array) -> Array:
     """Squared distances between the centres, huge on the diagonal."""
     centres, (k, d) = double(centres), centres.shape
-    diagonal = 1e300 * eye(k, centres)
     if k * k * d < 2**17 and not on_device(centres):
-        return cdist(centres, centres, "sqeuclidean") + diagonal
-    anchors = Anchors(centres)
+        gaps = cdist(centres, centres, "sqeuclidean")
+        gaps.flat[:: k + 1] = 1e300
+        return gaps
+    anchors, diagonal = Anchors(centres), 1e300 * eye(k, centres)
     gaps = anchors.squared_distances(centres) + diagonal
     if namespace(gaps).min(gaps) > 1e-8 * anchors.radius2:
         return gaps
@@ -74,7 +81,7 @@ def nearest(anchors: Anchors, block: Array) -> Array:
     return namespace(block).argmin(anchors.scores(block), axis=1)
 
 
-def _own_distances(anchors: Anchors, block: Array) -> tuple[Array, Array]:
+def own_distances(anchors: Anchors, block: Array) -> tuple[Array, Array]:
     """Each row's nearest centre, and its squared distance by plain differences."""
     if sparse.issparse(block):
         distances = anchors.squared_distances(double(block))
@@ -83,16 +90,6 @@ def _own_distances(anchors: Anchors, block: Array) -> tuple[Array, Array]:
     gaps = rows_of(anchors.points, labels)
     gaps -= like(block, gaps)
     return labels, double(squared_norms(gaps))
-
-
-def distance_to_nearest(points: Points, centres: Array) -> Array:
-    anchors = anchors_for(centres, points.X)
-    return points.map(lambda block: _own_distances(anchors, block)[1], centres.shape[0])
-
-
-def label_rows(points: Points, centres: Array) -> Array:
-    anchors = anchors_for(centres, points.X)
-    return points.map(lambda block: nearest(anchors, block), centres.shape[0])
 
 
 def assign(
@@ -105,7 +102,7 @@ def assign(
 
     def of_block(block: Array, w: Array) -> tuple[Any, ...]:
         if sparse.issparse(block):
-            labels, distances = _own_distances(anchors, block)
+            labels, distances = own_distances(anchors, block)
             rows, origins = double(block), used
         else:
             rows, origins = anchors.centred(block)[0], used - double(anchors.origin)
@@ -121,7 +118,7 @@ def assign(
         return pulls, weights, inertia, [labels] if keep_labels else []
 
     pulls, weights, inertia, labels = points.reduce(of_block, add, k)
-    return Clusters(pulls + weights[:, None] * (used - centres), weights, inertia), labels
+    return Clusters(pulls, weights, inertia).about(centres - used), labels
 
 
 def move_centres(centres: Array, found: Clusters, spherical: bool) -> Array:
@@ -137,7 +134,7 @@ def _refill(points: Points, centres: Array, empty: Array) -> Array:
     xp, centres = namespace(centres), copy(centres)
 
     def farthest(block: Array, w: Array) -> tuple[float, Array]:
-        distances = _own_distances(anchors, block)[1]
+        distances = own_distances(anchors, block)[1]
         if w is not None:
             distances = xp.where(w > 0, distances, 0.0)
         if points.spherical:
@@ -160,10 +157,7 @@ def _refill(points: Points, centres: Array, empty: Array) -> Array:
 
 @on_own_threads
 def lloyd(
-    points: Points,
-    centres: Array,
-    tol: float,
-    assign_to: Callable[[Array], Clusters] | None = None,
+    points: Points, centres: Array, tol: float, assign_to: Callable[[Array], Clusters]
 ) -> Steps:
     """The state is the centres, in float64, and the loss their inertia after the move.
 
@@ -171,14 +165,12 @@ def lloyd(
     """
     xp, centres = namespace(centres), double(centres)
     while True:
-        found = assign_to(centres) if assign_to else assign(points, centres)[0]
+        found = assign_to(centres)
         moved = move_centres(centres, found, points.spherical)
-        shifts = moved - centres
-        gain = float(2 * xp.sum(shifts * found.pulls) - found.weights @ squared_norms(shifts))
-        loss, centres = max(found.inertia - gain, 0.0), moved
+        loss, centres = max(found.about(moved - centres).inertia, 0.0), moved
         # Below this, a move is the rounding of the sums or of the centres themselves.
         noise = 1e-13 * loss + 1e-30 * float(found.weights @ squared_norms(centres))
-        converged = gain <= tol * loss + noise
+        converged = found.inertia - loss <= tol * loss + noise
         if xp.any(found.weights <= 0):
             centres = _refill(points, moved, found.weights <= 0)
             converged = converged and bool(xp.all(centres == moved))

@@ -3,6 +3,8 @@
 M is the diagonal of degrees (the normalised problem) or the identity.
 """
 
+import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +14,16 @@ from scipy.sparse.linalg import splu
 
 from ca_learn._core.backend import Array, count, dense
 from ca_learn._core.conventions import fix_signs
-from ca_learn._core.eigen import Operator, eigenpairs, krylov_eigenpairs, operator_eigenpairs
+from ca_learn._core.eigen import (
+    Operator,
+    eigenpairs,
+    krylov_eigenpairs,
+    operator_eigenpairs,
+    orthonormal_rows,
+)
 from ca_learn._core.graphs import row_sums
+from ca_learn._core.products import worth_compiling
+from ca_learn._core.threads import parallel_map, serial_blas
 
 
 class Modes(NamedTuple):
@@ -41,18 +51,20 @@ def lowest_modes(S: Array, k: int, normalised: bool, parts: np.ndarray) -> Modes
     bound = 2 * np.max(degrees / mass)  # Gershgorin's, on the eigenvalues
     scale = sparse.diags_array(1 / root / np.sqrt(bound))
     L = scale @ (sparse.diags_array(degrees) - S) @ scale  # its spectrum lies in [0, 1]
-    rows = _lowest(L, null, k - c)
+    if sparse.issparse(L) and n > max(300, 8 * (k - c)):
+        rows = _lowest(sparse.csr_array(L), null, k - c)
+    else:
+        rows = eigenpairs(np.eye(n) - dense(L) - 2 * null.T @ null, k - c)[1]
     values = np.maximum(np.sum(rows * (L @ rows.T).T, axis=1), 0) * bound
     order = np.argsort(values, kind="stable")
     vectors = np.vstack([null / root, fix_signs(rows[order] / root, 0.0)])
     return Modes(np.concatenate([np.zeros(c), values[order]]), vectors.T)
 
 
+@serial_blas()
 def _lowest(L: Array, null: np.ndarray, k: int) -> np.ndarray:
+    """Eigenvectors of a large sparse L, outside its known `null` vectors."""
     n = null.shape[1]
-    if not sparse.issparse(L) or n <= max(300, 8 * k):
-        return eigenpairs(np.eye(n) - dense(L) - 2 * null.T @ null, k)[1]
-    L = sparse.csr_array(L)
 
     def deflated(function: Operator) -> Operator:
         def apply(rows: np.ndarray) -> np.ndarray:
@@ -67,7 +79,12 @@ def _lowest(L: Array, null: np.ndarray, k: int) -> np.ndarray:
         shifted = sparse.csc_array(L + 1e-8 * sparse.eye_array(n))
         factor = splu(shifted, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
         return operator_eigenpairs(deflated(factor.solve), n, k, null)[1]
-    found = krylov_eigenpairs(deflated(_low_pass(L)), n, k, null, budget=20 * n)
+    # Any k + 1 vectors bound the k + 1 lowest eigenvalues. The nearer the filter's cut is
+    # to those, the fewer products it takes.
+    start = np.random.default_rng(0).uniform(-1, 1, (k + 8 - k % 4, n))
+    smooth = orthonormal_rows(deflated(_low_pass(L, 0.1))(start))
+    cut = np.clip(1.2 * np.linalg.eigvalsh(smooth @ (L @ smooth.T))[k], 0.005, 0.9)
+    found = krylov_eigenpairs(deflated(_low_pass(L, cut)), n, k, null, budget=20 * n)
     if found and found[0][-1] > 1.001:
         return found[1]
     return operator_eigenpairs(deflated(lambda V: 2 * V - L @ V), n, k, null)[1]
@@ -79,17 +96,26 @@ def _bandwidth(L: Array) -> float:
     return float(np.abs(position[rows] - position[columns]).max())
 
 
-def _low_pass(L: Array, cut: float = 0.25, degree: int = 8) -> Operator:
-    """A Chebyshev polynomial of L: within 1 above `cut`, and growing fast below it."""
-    doubled = ((1 + cut) * sparse.eye_array(L.shape[0], format="csr") - 2 * L) * (2 / (1 - cut))
+def _low_pass(L: Array, cut: float) -> Operator:
+    """A Chebyshev polynomial of L: within 1 above `cut`, and rising to about 1000 at zero."""
+    A = ((1 + cut) * sparse.eye_array(L.shape[0], format="csr") - 2 * L) * (2 / (1 - cut))
+    degree = math.ceil(3.8 / math.atanh(cut**0.5))
 
-    def apply(V: np.ndarray) -> np.ndarray:
-        previous, current = V, doubled @ V / 2
+    def plain(V: np.ndarray) -> np.ndarray:
+        previous, current = V, A @ V / 2
         for _ in range(degree - 1):
-            previous, current = current, doubled @ current - previous
+            previous, current = current, A @ current - previous
         return current
 
-    return apply
+    def compiled(V: np.ndarray) -> np.ndarray:
+        from ca_learn._core.sparse_loops import chebyshev_of_four
+
+        width = V.shape[1]
+        fours = [V.take(range(j, j + 4), axis=1, mode="clip") for j in range(0, width, 4)]
+        of_four = partial(chebyshev_of_four, A.indptr, A.indices, A.data, degree)
+        return np.hstack(parallel_map(of_four, fours))[:, :width]
+
+    return compiled if worth_compiling(A, 4 * A.nnz) else plain
 
 
 def extend(modes: Modes, links: Array, same: np.ndarray, normalised: bool) -> np.ndarray:

@@ -15,8 +15,9 @@ from ca_learn._core.sample import describe_for_axes
 from ca_learn._core.sampling import draw_rows
 from ca_learn._core.threads import on_own_threads, parallel_map
 from ca_learn._solvers.elkan import k_means
-from ca_learn._solvers.kmeans import Points, label_rows
+from ca_learn._solvers.kmeans import Points
 from ca_learn._solvers.linear_gaussian import LinearGaussian
+from ca_learn._solvers.nearest import labels_of
 from ca_learn._solvers.principal import principal_axes
 from ca_learn._solvers.seeding import careful_start
 
@@ -124,7 +125,7 @@ def start(X: Array, c: int, k: int, floor: float, rng: np.random.Generator) -> A
     some = draw_rows(X, None, max(1000, 20 * c * k), rng).rows
     points = Points(some)
     labellings = [
-        label_rows(points, run(k_means(points, careful_start(points, c, rng), 1e-4), 100).state)
+        labels_of(points, run(k_means(points, careful_start(points, c, rng), 1e-4), 100).state)
     ]
     labellings += [_plane_labels(some, c, k, rng) for _ in range(2)]
     trials = (run(em(some, np.eye(c)[labels], k, floor, 1e-3), 8) for labels in labellings)

@@ -127,9 +127,7 @@ def factorise(
         )
 
     loss, best_H = math.inf, H
-    converged = stopping_rule(
-        tol, math.sqrt(for_W.divergence(0 * W if objective.beta == 2 else W, H))
-    )
+    converged = stopping_rule(tol, math.sqrt(for_W.divergence_of_no_fit(W, H)))
     ahead_W, ahead_H, plain = W, H, True
     while True:
         new_H, _ = for_H.improve(ahead_H, ahead_W)

@@ -4,6 +4,7 @@ Both factors are held as k rows. The other half is the same with X transposed.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -89,6 +90,10 @@ class HalfStep:
 
         return max(reduce_rows(of_block, add, self.X, F.T, min_rows=64), 0.0)
 
+    def divergence_of_no_fit(self, F: Array, H: Array) -> float:
+        """Of zero; or of this start, where that of zero is infinite."""
+        return self.divergence(0 * F if self.objective.beta == 2 else F, H)
+
     def _descend(self, F: Array, G: Array, B: Array, compiled: bool = False) -> Array:
         """A few cheap steps for each costly product with X."""
         G, B = self._penalised(G, B)
@@ -114,16 +119,21 @@ class SquaresStep(HalfStep):
         self._compiled = worth_compiling(
             X, X.nnz if sparse.issparse(X) else X.shape[0] * X.shape[1]
         )
-        self._energy: float | None = None
+
+    @cached_property
+    def _energy(self) -> float:
+        return float(namespace(self.X).sum(double(squared_norms(self.X)))) / 2
+
+    def divergence_of_no_fit(self, F: Array, H: Array) -> float:
+        return self._energy
 
     def improve(self, F: Array, H: Array) -> Improved:
         G, B = H @ H.T, self._times(H)
+        B = np.ascontiguousarray(B) if self._compiled else B  # as F is, for all that follows
         F = self._descend(F, G, B, self._compiled)
 
         def divergence() -> float:
             xp = namespace(F)
-            if self._energy is None:
-                self._energy = float(xp.sum(double(squared_norms(self.X)))) / 2
             change = xp.sum(F * (G @ F / 2 - B), dtype=xp.float64)
             if (loss := self._energy + float(change)) > 1e4 * precision(F) * self._energy:
                 return loss

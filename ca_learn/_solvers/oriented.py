@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from ca_learn._core.backend import Array, namespace, pad_rows, scale_rows, squared_norms, stack
 from ca_learn._core.covariance import Covariance, FactoredCovariance
-from ca_learn._core.reduced_rank import Shrinkage, best_ratios, root, whitening
+from ca_learn._core.reduced_rank import best_ratios
 from ca_learn._core.sample import Sample
+from ca_learn._core.whitening import Shrinkage, Whitening, root
 
 
 class Noise(NamedTuple):
@@ -40,11 +41,11 @@ def directions(
     """The ratios, their directions, and the shrinkage used. No noise means the residuals."""
     rounding = sample.covariance.rounding
     if noise is not None:
-        white = whitening(noise.covariance, signal)
+        white = Whitening(noise.covariance, signal)
         n = min(noise.freedom + 1, sample.n) if noise.source == "matrix" else noise.freedom + 1
         amount = white.shrinkage(shrinkage, n, noise.freedom >= 3 * white.rank)
         return *best_ratios(signal, white.rows(amount), rounding, k), amount
-    white = whitening(sample.covariance)
+    white = Whitening(sample.covariance)
     amount = white.shrinkage(shrinkage, sample.n, sample.n - 1 >= 3 * white.rank)
     # The variance of a feature given the others is one over its precision.
     gains = (white.precision_diagonal(amount) * (1 - 1 / sample.n)) ** 0.5

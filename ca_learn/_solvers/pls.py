@@ -7,17 +7,19 @@ import numpy as np
 from ca_learn._core.backend import (
     Array,
     eye,
-    namespace,
     pad_rows,
     reciprocal,
     scale_rows,
     stack,
     zeros,
 )
+from ca_learn._core.blocks import row_blocks
 from ca_learn._core.conventions import signs
 from ca_learn._core.covariance import FactoredCovariance, MatrixCovariance, gram
 from ca_learn._core.distances import unit_rows
 from ca_learn._core.reduced_rank import leading_directions
+from ca_learn._core.threads import parallel_map, serial_blas
+from ca_learn._core.whitening import Whitening
 from ca_learn._solvers.canonical import Views, regress_on
 from ca_learn._solvers.regression import by_eigenvectors, regress_by_moments
 
@@ -41,10 +43,10 @@ def _target_basis(views: Views, n: float) -> Array:
 
 def _deflation(views: Views, cross: Array, k: int) -> tuple[Array, Array]:
     """PLS regression, deflating only the cross-covariance (Dayal and MacGregor, 1997)."""
-    xp, S = namespace(cross), views.x
+    S = views.x
     weights = rotations = loadings = zeros((0, cross.shape[1]), cross)
     noise = S.rounding + 1e-14 * S.diagonal()
-    floor = 1e-26 * float(xp.sum(cross * cross))
+    floor = 1e-26 * float(np.sum(cross * cross))
     for _ in range(k):
         values, left = np.linalg.eigh(cross @ cross.T)
         if values[-1] <= floor:
@@ -52,8 +54,8 @@ def _deflation(views: Views, cross: Array, k: int) -> tuple[Array, Array]:
         w = left[:, -1:].T @ cross / values[-1] ** 0.5
         r = w - (w @ loadings.T) @ rotations
         covariances = S.times(r)
-        variance = float(xp.sum(covariances * r))
-        if variance <= float(xp.sum(r * r * noise)):
+        variance = float(np.sum(covariances * r))
+        if variance <= float(np.sum(r * r * noise)):
             break  # X has no direction left
         weights, rotations = stack([weights, w]), stack([rotations, r])
         loadings = stack([loadings, covariances / variance])
@@ -63,39 +65,52 @@ def _deflation(views: Views, cross: Array, k: int) -> tuple[Array, Array]:
 
 def pls(views: Views, factors: Array, method: str, k: int, n: float, eps: float) -> Directions:
     """On the columns times `factors`."""
-    x, y, (x_factors, y_factors) = views.x, views.y, np.split(factors, [views.split])
+    x, y = views.x, views.y
     if (
         isinstance(x, FactoredCovariance)
         and isinstance(y, FactoredCovariance)
         and views.split > 2 * len(x.rows)
+        and np.any(factors[: views.split] > 0)
     ):
-        # Every direction lies in the span of the rows, so work in coordinates there.
-        rounding = np.full(len(x.rows), np.mean(x.rounding * x_factors**2))
-        values, left = MatrixCovariance(gram(x.rows.T, x_factors), rounding).spectrum()
-        if len(values):
-            coordinates = np.hstack([left.T * values**0.5, y.rows * y_factors])
-            within = FactoredCovariance(coordinates, np.r_[0 * values, y.rounding * y_factors**2])
-            found = _directions(Views(within, len(values)), method, k, n)
-            to_rows = np.vstack(found[:2] + found[3:4]) @ scale_rows(left, values**-0.5)
-            directions = to_rows @ x.rows
-            directions *= x_factors
-            weights, rotations, loadings = np.split(directions, 3)
-            return _signed(
-                found._replace(weights=weights, rotations=rotations, x_loadings=loadings), eps
-            )
-    return _signed(_directions(Views(views.joint.scaled(factors), views.split), method, k, n), eps)
+        found = _in_row_space(x, y, factors, method, k, n)
+    else:
+        found = _directions(Views(views.joint.scaled(factors), views.split), method, k, n)
+    for j in np.flatnonzero(signs(found.weights, eps) < 0):
+        for part in found[:-1]:
+            part[j] *= -1
+    return found
 
 
-def _signed(found: Directions, eps: float) -> Directions:
-    flipped = signs(found.weights, eps) < 0
-    parts = [np.array(part) for part in found[:-1]]
-    for part in parts:
-        part[flipped] *= -1
-    return Directions._make([*parts, found.variances])
+@serial_blas()
+def _in_row_space(
+    x: FactoredCovariance,
+    y: FactoredCovariance,
+    factors: Array,
+    method: str,
+    k: int,
+    n: float,
+) -> Directions:
+    """Every direction lies in the span of the rows of X, so wide data are solved there."""
+    x_factors, y_factors = np.split(factors, [x.rows.shape[1]])
+    rounding = np.full(len(x.rows), np.mean(x.rounding * x_factors**2))
+    white = Whitening(MatrixCovariance(gram(x.rows.T, x_factors), rounding))
+    coordinates = np.hstack([white.root().T, y.rows * y_factors])
+    within = FactoredCovariance(coordinates, np.r_[np.zeros(white.rank), y.rounding * y_factors**2])
+    found = _directions(Views(within, white.rank), method, k, n)
+    combinations = np.vstack([found.weights, found.x_loadings]) @ white.rows(0)
+    directions = np.empty((2 * k, len(x_factors)))
+
+    def of_columns(part: slice) -> None:
+        np.multiply(combinations @ x.rows[:, part], x_factors[part], out=directions[:, part])
+
+    parallel_map(of_columns, row_blocks(x.rows.T, min_rows=2048))
+    weights, loadings = np.split(directions, 2)
+    rotations = found.rotations @ np.linalg.pinv(found.weights) @ weights  # the same span
+    return found._replace(weights=weights, rotations=rotations, x_loadings=loadings)
 
 
 def _directions(views: Views, method: str, k: int, n: float) -> Directions:
-    xp, basis = namespace(views.x.rounding), _target_basis(views, n)
+    basis = _target_basis(views, n)
     if basis.shape[0] == 0:
         weights = rotations = zeros((0, views.split), basis)
     elif method == "regression":
@@ -108,13 +123,13 @@ def _directions(views: Views, method: str, k: int, n: float) -> Directions:
             * (1 - 1 / n) ** 0.5
         )
         weights = unit_rows(rotations)
-    weights, rotations = pad_rows(weights, k), pad_rows(rotations, k)
+    weights, rotations = pad_rows(weights, k), pad_rows(rotations, k).copy()
     x_cross, y_cross = views.x.times(rotations), views.x_to_y(rotations)
-    variances = xp.sum(x_cross * rotations, axis=1)
-    gains = reciprocal(xp.sqrt(variances))
+    variances = np.sum(x_cross * rotations, axis=1)
+    gains = reciprocal(np.sqrt(variances))
     unit, x_unit, y_unit = (scale_rows(a, gains) for a in (rotations, x_cross, y_cross))
     x_loadings, y_loadings = (
         scale_rows(regress_on(unit, x_unit, c), gains) for c in (x_unit, y_unit)
     )
-    y_weights = y_loadings if method == "regression" else unit_rows(y_cross)
+    y_weights = y_loadings.copy() if method == "regression" else unit_rows(y_cross)
     return Directions(weights, rotations, y_weights, x_loadings, y_loadings, variances)

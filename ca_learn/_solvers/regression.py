@@ -21,7 +21,7 @@ from ca_learn._core.backend import (
 )
 from ca_learn._core.eigen import eigenpairs, operator_eigenpairs, orthonormal_rows
 from ca_learn._core.iteration import Step, Steps
-from ca_learn._core.reduced_rank import ridge_whitener
+from ca_learn._core.whitening import ridge_whitener
 from ca_learn._solvers.canonical import Views
 
 Regress = Callable[[Array], tuple[Array, Array]]

@@ -19,14 +19,13 @@ from ca_learn._core.distances import Anchors, unit_rows
 from ca_learn._core.iteration import run
 from ca_learn._core.sampling import draw_rows
 from ca_learn._core.threads import serial_blas
+from ca_learn._solvers.elkan import assignment, k_means
 from ca_learn._solvers.kmeans import (
     Points,
-    assign,
     centre_gaps,
-    distance_to_nearest,
-    lloyd,
     move_centres,
 )
+from ca_learn._solvers.nearest import distance_to_nearest
 
 
 def _sample(points: Points, k: int, rng: np.random.Generator, seeds: Array = None) -> Points:
@@ -103,10 +102,11 @@ def careful_start(points: Points, k: int, rng: np.random.Generator) -> Array:
     seeds = _greedy_seeds(_sample(points, k, rng), k, rng)
     sample = _sample(points, k, rng, seeds)
     seeds = _greedy_seeds(sample, k // 2 + 1, rng, seeds)
+    assign_to = assignment(sample, seeds.shape[0])
     for _ in range(3):
-        found = assign(sample, seeds)[0]
+        found = assign_to(seeds)
         seeds = move_centres(seeds, found, False)
-    centres = run(lloyd(sample, merge_down(seeds, found.weights, k)[0], 1e-3), 5).state
+    centres = run(k_means(sample, merge_down(seeds, found.weights, k)[0], 1e-3), 5).state
     return unit_rows(centres) if points.spherical else centres
 
 

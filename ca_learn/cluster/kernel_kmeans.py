@@ -27,10 +27,11 @@ from ca_learn._base.validation import finite_matrix, require_shape
 from ca_learn._core.backend import Array, double, squared_norms
 from ca_learn._core.iteration import Steps
 from ca_learn._core.kernels import Kernel, kernel_matrix
-from ca_learn._solvers import kernel_axes, kmeans, seeding
+from ca_learn._solvers import kernel_axes, seeding
 from ca_learn._solvers.elkan import k_means
 from ca_learn._solvers.kernel_kmeans import Centres, kernel_lloyd
 from ca_learn._solvers.kmeans import Points
+from ca_learn._solvers.nearest import labels_of
 
 
 class KernelKMeans(ClusterMixin, KernelEstimator):
@@ -192,7 +193,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
             points = Points(
                 np.ascontiguousarray(scores.T) if len(scores) else np.zeros((len(X), 1)), weights
             )
-            labellings = (kmeans.label_rows(points, start) for start in self._starts(points))
+            labellings = (labels_of(points, start) for start in self._starts(points))
         elif rows is None:
             raise ValueError("With kernel='precomputed', init cannot be rows. Use 'k-means++'.")
         else:

@@ -32,8 +32,9 @@ from ca_learn._core.backend import (
 from ca_learn._core.distances import unit_rows
 from ca_learn._core.iteration import Steps
 from ca_learn._solvers import kmeans, seeding
-from ca_learn._solvers.elkan import k_means, label_and_sum, labels_of
+from ca_learn._solvers.elkan import k_means, online_step
 from ca_learn._solvers.kmeans import Points
+from ca_learn._solvers.nearest import label_and_weigh, labels_of
 
 
 class KMeans(ClusterMixin, Transformer):
@@ -173,7 +174,10 @@ class KMeans(ClusterMixin, Transformer):
             (from_a_start() for _ in range(n_init)),
             lambda model, centres: model._set_centres(X, centres),
         )
-        self._store(X, cluster_sizes_=self._label(points).weights)
+        # By the arithmetic of `predict`, on the centres as stored.
+        labels, sizes, inertia = label_and_weigh(points, self.cluster_centers_)
+        self._set_labels(labels, inertia)
+        self._store(X, cluster_sizes_=sizes)
         if (found := count(self.cluster_sizes_ > 0)) < self.n_clusters:
             warnings.warn(
                 f"Number of distinct clusters ({found}) found smaller than n_clusters "
@@ -203,35 +207,23 @@ class KMeans(ClusterMixin, Transformer):
         X = self._check_batch(X)
         points = self._points(X, sample_weight)
         if self.__sklearn_is_fitted__():
-            centres, seen, n_iter = (
-                double(self.cluster_centers_),
-                double(self.cluster_sizes_),
-                self.n_iter_,
-            )
+            centres, seen, n_iter = self.cluster_centers_, double(self.cluster_sizes_), self.n_iter_
         else:
             centres, seen, n_iter = self._start(points, generator(self.random_state)), 0.0, 0
-        found = kmeans.assign(points, centres)[0]
-        found = found._replace(weights=found.weights + seen)
-        self._set_centres(X, kmeans.move_centres(centres, found, points.spherical))
-        self._label(points)
-        self.cluster_sizes_, self.n_iter_, self.loss_curve_ = (
-            found.weights,
-            n_iter + 1,
-            [self.inertia_],
-        )
+        centres, self.cluster_sizes_, labels, inertia = online_step(points, double(centres), seen)
+        self._set_centres(X, centres)
+        self._set_labels(labels, inertia)
+        self.n_iter_, self.loss_curve_ = n_iter + 1, [self.inertia_]
         return self
 
     def _set_centres(self, X: Array, centres: Array) -> None:
         self._store(X, cluster_centers_=centres, _n_features_out=centres.shape[0])
 
-    def _label(self, points: Points) -> kmeans.Clusters:
-        """By the arithmetic of `predict`, on the centres as stored."""
-        found, labels = label_and_sum(points, self.cluster_centers_)
+    def _set_labels(self, labels: Array, inertia: float) -> None:
         self.labels_, self.inertia_ = (
             cast(labels, namespace(labels).int32),
-            self._in_metric(found.inertia),
+            self._in_metric(inertia),
         )
-        return found
 
     def predict(self, X: Array) -> Array:
         """Return the nearest centre of each row.
@@ -282,4 +274,4 @@ class KMeans(ClusterMixin, Transformer):
         score : float
         """
         points = self._points(self._check_new(X, "score"), sample_weight)
-        return -self._in_metric(label_and_sum(points, self.cluster_centers_)[0].inertia)
+        return -self._in_metric(label_and_weigh(points, self.cluster_centers_)[2])

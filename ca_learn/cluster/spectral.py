@@ -13,7 +13,8 @@ from ca_learn._core.graphs import Graph
 from ca_learn._core.iteration import run
 from ca_learn._solvers import laplacian, rounding
 from ca_learn._solvers.elkan import k_means
-from ca_learn._solvers.kmeans import Points, label_rows
+from ca_learn._solvers.kmeans import Points
+from ca_learn._solvers.nearest import labels_of
 from ca_learn._solvers.seeding import careful_start, merge_down
 
 _MOST_AUTOMATIC = 30
@@ -164,7 +165,7 @@ class SpectralClustering(ClusterMixin, GraphEstimator):
 
     def _label(self, embedding: np.ndarray) -> np.ndarray:
         if self.assign_labels == "kmeans":
-            return label_rows(Points(embedding), self._centres).astype(np.int32)
+            return labels_of(Points(embedding), self._centres).astype(np.int32)
         return np.argmax(embedding @ self._centres.T, axis=1).astype(np.int32)
 
     def predict(self, X: Array) -> np.ndarray:

@@ -21,8 +21,8 @@ from ca_learn._base.targets import check_labels, check_priors, check_weights
 from ca_learn._core.backend import Array, eye, namespace
 from ca_learn._core.memory import require_square
 from ca_learn._core.moments import moments
-from ca_learn._core.reduced_rank import NOISELESS, Shrinkage
 from ca_learn._core.sample import Sample, describe
+from ca_learn._core.whitening import NOISELESS, Shrinkage
 from ca_learn._solvers.discriminant import discriminants
 
 

@@ -20,8 +20,8 @@ from ca_learn._core.differences import (
     weighted_differences,
 )
 from ca_learn._core.moments import Moments, merge, moments
-from ca_learn._core.reduced_rank import Shrinkage
 from ca_learn._core.sample import Sample, describe, from_moments, is_wide
+from ca_learn._core.whitening import Shrinkage
 from ca_learn._solvers import oriented
 from ca_learn._solvers.oriented import Noise
 

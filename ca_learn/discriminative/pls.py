@@ -1,11 +1,12 @@
 """Partial least squares."""
 
+import numpy as np
 from sklearn.base import RegressorMixin
 
 from ca_learn._base.parameters import FLAG, component_count, one_of, require_rows
 from ca_learn._base.targets import check_weights
 from ca_learn._base.two_views import TwoViewEstimator, r_squared
-from ca_learn._core.backend import Array, namespace, reciprocal, squared_norms
+from ca_learn._core.backend import Array, reciprocal, squared_norms
 from ca_learn._core.sample import Sample
 from ca_learn._solvers.canonical import Views
 from ca_learn._solvers.pls import pls
@@ -61,28 +62,18 @@ class PLS(RegressorMixin, TwoViewEstimator):
         self.scale = scale
 
     def _solve(self, sample: Sample, X: Array) -> None:
-        xp, S, n, d = namespace(sample.mean), sample.covariance, sample.n, X.shape[1]
+        S, n, d = sample.covariance, sample.n, X.shape[1]
         require_rows(n, 2, "a covariance")
         if self.method == "regression":
-            k = component_count(self.n_components, 2, d, n, "min(n_samples, n_features)")
+            most, limits = d, "min(n_samples, n_features)"
         else:
-            k = component_count(
-                self.n_components,
-                2,
-                min(d, self._y_width),
-                n,
-                "min(n_samples, n_features, n_targets)",
-            )
-        deviations = S.deviations()
-        units = (
-            deviations * (n / (n - 1)) ** 0.5
-            if self.scale
-            else xp.astype(deviations > 0, deviations.dtype)
-        )
+            most, limits = min(d, self._y_width), "min(n_samples, n_features, n_targets)"
+        k, deviations = component_count(self.n_components, 2, most, n, limits), S.deviations()
+        units = deviations * (n / (n - 1)) ** 0.5 if self.scale else 1.0 * (deviations > 0)
         factors, variances = reciprocal(units), (deviations * reciprocal(units)) ** 2
         found = pls(Views(S, d), factors, self.method, k, n, sample.eps)
         y_rotations = (
-            xp.linalg.pinv(found.y_weights @ found.y_loadings.T) @ found.y_weights
+            np.linalg.pinv(found.y_weights @ found.y_loadings.T) @ found.y_weights
             if self.method == "regression"
             else found.y_weights
         )
@@ -105,9 +96,9 @@ class PLS(RegressorMixin, TwoViewEstimator):
             y_weights_=found.y_weights.T,
             y_rotations_=y_rotations.T,
             y_loadings_=found.y_loadings.T,
-            vip_=xp.sqrt(d * y_explained @ found.weights**2 * reciprocal(xp.sum(y_explained))),
-            explained_variance_ratio_=x_explained * reciprocal(xp.sum(variances[:d])),
-            y_explained_variance_ratio_=y_explained * reciprocal(xp.sum(variances[d:])),
+            vip_=np.sqrt(d * y_explained @ found.weights**2 * reciprocal(np.sum(y_explained))),
+            explained_variance_ratio_=x_explained * reciprocal(np.sum(variances[:d])),
+            y_explained_variance_ratio_=y_explained * reciprocal(np.sum(variances[d:])),
         )
 
     def score(self, X: Array, y: Array, sample_weight: Array = None) -> float:

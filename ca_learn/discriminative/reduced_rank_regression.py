@@ -16,7 +16,7 @@ from ca_learn._base.targets import check_weights
 from ca_learn._base.two_views import SecondViewMixin, r_squared
 from ca_learn._base.validation import finite_matrix, require_shape
 from ca_learn._core.backend import Array, double
-from ca_learn._core.reduced_rank import ridge_whitener
+from ca_learn._core.whitening import ridge_whitener
 from ca_learn._solvers import regression
 from ca_learn._solvers.kernel_regression import Problem, pose
 

@@ -35,7 +35,7 @@ from ca_learn._core.backend import (
 )
 from ca_learn._core.blocks import is_streamed, map_rows
 from ca_learn._core.conventions import fix_signs, signs
-from ca_learn._core.products import centred_product
+from ca_learn._core.products import centred_product, worth_compiling
 from ca_learn._core.sample import Sample, describe
 from ca_learn._solvers.ica import CONTRASTS, Contrast, fast_ica
 
@@ -141,8 +141,8 @@ class FastICA(InvertibleTransformer):
         -------
         self
         """
-        X, contrast = self._check_fit_input(X), self._contrast()
-        sample, d = describe(X), X.shape[1]
+        X = self._check_fit_input(X)
+        contrast, sample, d = self._contrast(X), describe(X), X.shape[1]
         require_rows(sample.n, 2, "whitening")
         k = component_count(self.n_components, d, d, sample.n, "min(n_samples, n_features)")
         mean, whitening, colouring = self._whitening(sample, k)
@@ -168,13 +168,17 @@ class FastICA(InvertibleTransformer):
         )
         return self
 
-    def _contrast(self) -> Contrast:
+    def _contrast(self, X: Array) -> Contrast:
         function: Callable[..., Any] = self.fun if callable(self.fun) else CONTRASTS[self.fun]
         arguments = self.fun_args or {}
         if self.fun == "logcosh":
             number(1, 2).check("alpha", arguments.get("alpha", 1), "fun_args")
         if not callable(self.fun) and set(arguments) - {"alpha" if self.fun == "logcosh" else None}:
             raise ValueError(f"fun={self.fun!r} does not take fun_args={arguments}. Remove them.")
+        if self.fun == "logcosh" and worth_compiling(
+            X, X.shape[0] * (self.n_components or X.shape[1])
+        ):
+            return partial(function, compiled=True, **arguments)
         return partial(function, **arguments)
 
     def _whitening(self, sample: Sample, k: int) -> tuple[Array, Array, Array]:

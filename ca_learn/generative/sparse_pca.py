@@ -12,8 +12,8 @@ from ca_learn._core.backend import Array, pad_rows, squared_norms
 from ca_learn._core.conventions import fix_signs
 from ca_learn._core.distances import unit_rows
 from ca_learn._core.moments import require_moments
-from ca_learn._core.reduced_rank import root
 from ca_learn._core.sample import Sample, describe
+from ca_learn._core.whitening import root
 from ca_learn._solvers.dictionary import elastic_net_pca, learn_dictionary
 
 

@@ -19,8 +19,8 @@ from ca_learn._base.targets import check_weights
 from ca_learn._base.two_views import SecondViewMixin, summed_correlations
 from ca_learn._core.backend import Array, double, reciprocal
 from ca_learn._core.kernels import Kernel
-from ca_learn._core.reduced_rank import ridge_whitener
 from ca_learn._core.sample import describe
+from ca_learn._core.whitening import ridge_whitener
 from ca_learn._solvers.kernel_regression import pose
 from ca_learn._solvers.regression import by_eigenvectors
 

@@ -21,8 +21,8 @@ from ca_learn._base.validation import finite_vector
 from ca_learn._core.backend import Array, count, double, namespace, precision, reciprocal, to_numpy
 from ca_learn._core.covariance import Covariance
 from ca_learn._core.moments import Moments
-from ca_learn._core.reduced_rank import whitening
 from ca_learn._core.sample import Sample, describe, from_moments
+from ca_learn._core.whitening import Whitening
 from ca_learn._solvers import inference
 from ca_learn._solvers.factor import canonical, factor_analysis
 from ca_learn._solvers.incomplete import Incomplete, incomplete_em
@@ -204,10 +204,11 @@ class FactorAnalysis(GaussianModel):
         if self.rotation in ("promax", "oblimin"):
             summary.tables["factor correlations"] = matrix_table("factor", names, names, Phi)
         sample = self._moments and from_moments(Moments(**self._moments))
-        if not sample or d < 2 or (white := whitening(sample.covariance)).rank < d:
+        if not sample or d < 2 or (white := Whitening(sample.covariance)).rank < d:
             summary.facts["tests"] = "need complete rows and independent columns"
             return
-        R = to_numpy(white.axes.T * white.values @ white.axes)
+        root = to_numpy(white.root() / white.deviations)
+        R = root.T @ root
         summary.facts["KMO"] = inference.sampling_adequacy(R)
         tests = {"sphericity (Bartlett)": inference.sphericity(R, sample.n)}
         if (d - k) ** 2 > d + k:

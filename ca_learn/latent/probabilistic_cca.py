@@ -9,8 +9,8 @@ from ca_learn._base.two_views import TwoViewEstimator
 from ca_learn._core.backend import Array, double, like, precision
 from ca_learn._core.conventions import signs
 from ca_learn._core.products import project
-from ca_learn._core.reduced_rank import Shrinkage, Whitening, whitening
 from ca_learn._core.sample import Sample
+from ca_learn._core.whitening import Shrinkage, Whitening
 from ca_learn._solvers.canonical import Views, whitened_pairs
 from ca_learn._solvers.linear_gaussian import LinearGaussian, units_of
 
@@ -77,7 +77,7 @@ class ProbabilisticCCA(TwoViewEstimator):
             sample.n,
             "min(n_samples, n_features, n_targets)",
         )
-        x, y, joint = whitening(views.x), whitening(views.y), whitening(sample.covariance)
+        x, y, joint = Whitening(views.x), Whitening(views.y), Whitening(sample.covariance)
         spare = joint.rank == x.rank + y.rank and sample.n - 1 >= 3 * joint.rank
         a = joint.shrinkage(self.shrinkage, sample.n, spare)
         strengths, A, B, _ = whitened_pairs(views, x.rows(a), y.rows(a), k)
@@ -172,12 +172,9 @@ class ProbabilisticCCA(TwoViewEstimator):
 
 def _marginal(white: Whitening, mean: Array, shrinkage: float) -> LinearGaussian:
     """A view's shrunk covariance is low rank plus diagonal; the floor keeps a density."""
-    noise = max(
-        shrinkage,
-        1e-4 * white.values.min(initial=1)
-        if white.rank == np.count_nonzero(white.deviations)
-        else 1e-12,
-    )
-    variances = (1 - shrinkage) * white.values + shrinkage
-    loadings = white.axes * np.sqrt((variances - noise).clip(0))[:, None] * white.deviations
+    values, axes = white.spectrum
+    full_rank = len(values) == np.count_nonzero(white.deviations)
+    noise = max(shrinkage, 1e-4 * values.min(initial=1) if full_rank else 1e-12)
+    variances = (1 - shrinkage) * values + shrinkage
+    loadings = axes * np.sqrt((variances - noise).clip(0))[:, None] * white.deviations
     return LinearGaussian(mean, loadings, noise * units_of(white.deviations) ** 2)

@@ -13,8 +13,8 @@ from ca_learn._core.conventions import signs
 from ca_learn._core.eigen import eigenpairs
 from ca_learn._core.graphs import row_sums
 from ca_learn._core.products import project
-from ca_learn._core.reduced_rank import whitening
 from ca_learn._core.sample import describe
+from ca_learn._core.whitening import Whitening
 
 
 class LPP(GraphEstimator, InvertibleTransformer):
@@ -93,7 +93,7 @@ class LPP(GraphEstimator, InvertibleTransformer):
         graph = self._build_graph(X)
         S, points, degrees = graph.affinity, graph.linker.points, row_sums(graph.affinity)
         sample = describe(points.astype(X.dtype), degrees)
-        white = whitening(sample.covariance)
+        white = Whitening(sample.covariance)
         rows = white.rows(0.0) / np.sqrt(degrees.sum())
         Z = project(points, sample.mean, rows.T)  # Z'DZ = I, so Z'LZ = I - Z'SZ
         values, directions = eigenpairs(Z.T @ (S @ Z), min(k, white.rank))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ca_learn._core.eigen import eigenpairs, krylov_eigenpairs
+from ca_learn._core.eigen import eigenpairs, krylov_eigenpairs, orthonormal_rows
 from tests.helpers import assert_close
 
 SIZE = 500
@@ -27,9 +27,28 @@ def test_every_route_finds_the_leading_pairs(spectrum, k, units):
     )
     A = Q * exact @ Q.T
     for values, vectors in (
+        [part[:k] for part in eigenpairs(A, 90)],  # by the tridiagonal form
         eigenpairs(A, k),
         krylov_eigenpairs(lambda V: V @ A, SIZE, k, A, budget=5000),
     ):
         assert_close(values, exact[:k], 1e-10)
         assert_close(vectors @ vectors.T, np.eye(k))
         assert_close(vectors @ A, values[:, None] * vectors, 1e-8)
+
+
+@pytest.mark.parametrize("size", [70, 300])
+def test_a_few_pairs_of_a_matrix_that_falls_into_equal_blocks(size):
+    A = np.kron(np.eye(size // 2), [[2.0, 1.0], [1.0, 2.0]])
+    values, vectors = eigenpairs(A, 12)
+    assert_close(values, np.full(12, 3.0))
+    assert_close(vectors @ A @ vectors.T, 3 * np.eye(12))
+
+
+@pytest.mark.parametrize("smallest", [1, 1e-5, 1e-12, 0])
+@pytest.mark.parametrize(("dtype", "units"), [(float, 1), (float, 1e200), (np.float32, 1e-25)])
+def test_long_rows_are_orthonormalised_in_order(smallest, dtype, units):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(8, 8)) * np.linspace(1, smallest, 8) @ rng.normal(size=(8, 9000))
+    Q, tol = orthonormal_rows((rows * units).astype(dtype)), 100 * np.finfo(dtype).eps
+    assert_close(Q @ Q.T, np.eye(8), tol)
+    assert_close(np.tril(rows @ Q.T) @ Q, rows, 100 * tol)

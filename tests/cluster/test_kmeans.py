@@ -10,13 +10,13 @@ from tests.helpers import assert_close, assert_never_rises, blobs
 
 
 @pytest.mark.parametrize("algorithm", ["lloyd", "elkan"])
-@pytest.mark.parametrize("d", [3, 60])
+@pytest.mark.parametrize(("d", "k"), [(3, 9), (60, 9), (60, 21)])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_takes_the_steps_of_scikit_learn(algorithm, d, weighted):
+def test_takes_the_steps_of_scikit_learn(algorithm, d, k, weighted):
     rng = np.random.default_rng(0)
     X, weights = rng.normal(size=(1500, d)), rng.random(1500) if weighted else None
-    ours = KMeans(9, init=X[:9], tol=0, algorithm=algorithm).fit(X, sample_weight=weights)
-    theirs = cluster.KMeans(9, init=X[:9], tol=0).fit(X, sample_weight=weights)
+    ours = KMeans(k, init=X[:k], tol=0, algorithm=algorithm).fit(X, sample_weight=weights)
+    theirs = cluster.KMeans(k, init=X[:k], tol=0).fit(X, sample_weight=weights)
     assert np.array_equal(ours.labels_, theirs.labels_)
     assert_close(ours.cluster_centers_, theirs.cluster_centers_)
     assert_close(
@@ -70,3 +70,22 @@ def test_more_starts_keep_the_best():
         KMeans(12, init="random", n_init=n, random_state=0).fit(X).inertia_ for n in (1, 20)
     )
     assert many < one
+
+
+@pytest.mark.parametrize(("n", "d", "k"), [(200, 5, 3), (9001, 30, 7), (1003, 301, 5)])
+@pytest.mark.parametrize("far", [0, 1e4], ids=["a near start", "a far one"])
+def test_each_batch_moves_the_centres_to_their_running_means(n, d, k, far):
+    rng = np.random.default_rng(0)
+    centres, seen = rng.normal(size=(k, d)) / 9 + far * np.eye(d)[0], np.zeros(k)
+    centres[:, 0] = far
+    model = KMeans(k, init=centres)
+    for _ in range(4):
+        X, weights = rng.normal(size=(n, d)), rng.integers(3, size=n)
+        members = (cdist(X, centres).argmin(axis=1) == np.arange(k)[:, None]) * weights
+        sums, seen = centres * seen[:, None] + members @ X, seen + members.sum(axis=1)
+        centres = sums / seen[:, None]
+        model.partial_fit(X, sample_weight=weights)
+        assert_close(model.cluster_centers_, centres)
+        assert np.array_equal(model.labels_, cdist(X, centres).argmin(axis=1))
+        assert np.array_equal(model.labels_, model.predict(X))
+        assert_close(model.inertia_, cdist(X, centres, "sqeuclidean").min(axis=1) @ weights, 1e-12)

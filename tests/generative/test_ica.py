@@ -3,6 +3,7 @@ import pytest
 from sklearn import decomposition
 
 from ca_learn import FastICA
+from ca_learn._solvers.ica import logcosh
 from tests.helpers import assert_close
 
 
@@ -65,3 +66,12 @@ def test_the_other_whitenings():
     )
     white = FastICA(random_state=0).fit_transform(X)
     assert_signed_permutation(FastICA(whiten=False, random_state=1).fit(white).components_, 0.01)
+
+
+@pytest.mark.parametrize("alpha", [1, 1.7])
+def test_the_compiled_contrast_is_tanh(alpha):
+    s = np.float32([np.linspace(-12, 12, 5000), np.geomspace(1e-30, 1e30, 5000)])
+    exact = np.tanh(alpha * s.astype(float))
+    g, slopes = logcosh(s, alpha, compiled=True)
+    np.testing.assert_allclose(g, exact, rtol=1e-6)
+    np.testing.assert_allclose(slopes, alpha * (1 - exact**2).mean(axis=1), rtol=1e-4)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.sparse.linalg import eigsh
 from scipy.stats import spearmanr
 from sklearn.datasets import make_swiss_roll
 from sklearn.manifold import SpectralEmbedding
@@ -49,3 +50,14 @@ def test_the_first_coordinate_follows_a_swiss_roll(n, units):
 def test_lpp_at_full_row_rank_is_laplacian_eigenmaps():
     X = low_rank(30, 50, 3)
     assert_columns_match(LPP().fit_transform(X), LaplacianEigenmaps().fit_transform(X), 1e-8)
+
+
+@pytest.mark.parametrize("n", [2500, 6000], ids=["plain products", "compiled"])
+@pytest.mark.parametrize("k", [1, 7])
+def test_a_graph_too_wide_to_factorise_is_solved_through_a_filter(n, k):
+    model = LaplacianEigenmaps(k).fit(np.random.default_rng(0).normal(size=(n, 12)))
+    S, Z = model.affinity_matrix_, model.embedding_
+    degrees = S.sum(axis=1)[:, None]
+    expected = eigsh(S / degrees**0.5 / degrees.T**0.5, k + 1, which="LA", v0=np.ones(n))[0]
+    assert_close(model.eigenvalues_, 1 - expected[-2::-1])
+    assert_close(S @ Z, degrees * Z * (1 - model.eigenvalues_), 1e-7)

@@ -1,0 +1,65 @@
+"""The compiled sparse products; SciPy's hold one core and are not vectorised."""
+
+import numpy as np
+
+from ca_learn._core.compiled import compiled
+
+
+@compiled
+def sparse_times_dense(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    M: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    width, at = M.shape[1], np.uint64  # an unsigned index needs no test for wrapping
+    for i in range(len(out)):
+        for j in range(width):
+            out[i, j] = 0
+        whole = indptr[i + 1] - (indptr[i + 1] - indptr[i]) % 4
+        for p in range(indptr[i], whole, 4):  # four at a time, so that `out` is stored less often
+            p0, p1, p2, p3 = at(p), at(p + 1), at(p + 2), at(p + 3)
+            a, b, c, d = at(indices[p0]), at(indices[p1]), at(indices[p2]), at(indices[p3])
+            s, t, u, v = data[p0], data[p1], data[p2], data[p3]
+            for j in range(width):
+                out[i, j] += s * M[a, j] + t * M[b, j] + u * M[c, j] + v * M[d, j]
+        for p in range(whole, indptr[i + 1]):
+            a, s = at(indices[p]), data[p]
+            for j in range(width):
+                out[i, j] += s * M[a, j]
+
+
+@compiled
+def products_at(
+    indptr: np.ndarray, indices: np.ndarray, left: np.ndarray, right: np.ndarray, out: np.ndarray
+) -> None:
+    """The entries of left @ right.T at a sparse matrix's stored positions."""
+    for i in range(len(left)):
+        row = left[i]
+        for p in range(indptr[i], indptr[i + 1]):
+            other = right[indices[p]]
+            total = row[0] * other[0]
+            for j in range(1, len(row)):
+                total += row[j] * other[j]
+            out[p] = total
+
+
+@compiled
+def chebyshev_of_four(
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, degree: int, V: np.ndarray
+) -> np.ndarray:
+    """T_degree(A / 2) @ V, for four columns, whose sums stay in registers. Overwrites V."""
+    previous, current, at = np.zeros_like(V), V, np.uint64
+    for step in range(degree):
+        flat, half = current.ravel(), 0.5 if step == 0 else 1.0
+        for i in range(len(V)):
+            a = b = c = d = 0.0
+            for p in range(at(indptr[i]), at(indptr[i + 1])):
+                j, entry = at(4) * at(indices[p]), data[p]
+                a, b = a + entry * flat[j], b + entry * flat[j + at(1)]
+                c, d = c + entry * flat[j + at(2)], d + entry * flat[j + at(3)]
+            previous[i, 0], previous[i, 1] = half * a - previous[i, 0], half * b - previous[i, 1]
+            previous[i, 2], previous[i, 3] = half * c - previous[i, 2], half * d - previous[i, 3]
+        previous, current = current, previous
+    return current

@@ -1,0 +1,166 @@
+"""Whitening on the correlation scale, so that no column's units matter, and within the span
+of the data, so that no rounding noise is amplified.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ca_learn._core.backend import (
+    Array,
+    cast,
+    count,
+    namespace,
+    on_device,
+    pad_rows,
+    reciprocal,
+    scale_rows,
+    squared_norms,
+    stack,
+)
+from ca_learn._core.conventions import NULL_IN_ONE_PASS
+from ca_learn._core.covariance import Covariance, FactoredCovariance, MatrixCovariance
+from ca_learn._core.eigen import Eigenpairs, orthonormal_rows
+from ca_learn._core.threads import serial_blas
+
+Shrinkage = float | str | None
+
+# Where there is signal and no noise, the noise is taken as this share of the signal.
+NOISELESS = 1e-8
+
+
+class Whitening:
+    """Of `noise`, over its own span and that of the rows of `signal`."""
+
+    def __init__(self, noise: Covariance, signal: Array = None) -> None:
+        xp, deviations = namespace(noise.rounding), noise.deviations()
+        factors = reciprocal(deviations)
+        self._signal = None
+        if signal is not None:
+            total = deviations**2 + squared_norms(signal.T)
+            total = xp.where(total > noise.rounding, total, 0.0)
+            noisy = deviations**2 > NULL_IN_ONE_PASS * total
+            deviations = xp.where(noisy, deviations, xp.sqrt(NOISELESS * total))
+            factors = reciprocal(deviations)
+            self._signal = signal * factors
+            self._floor = noise.rounding * factors**2 + NULL_IN_ONE_PASS * xp.sum(
+                total * factors**2
+            )
+            factors = factors * cast(noisy, factors.dtype)
+        self.deviations = deviations  # zero for a constant column
+        self._correlation = noise.scaled(factors)
+
+    @cached_property
+    def spectrum(self) -> Eigenpairs:
+        """Of the correlation matrix. A value is zero where there is signal and no noise."""
+        values, axes = self._correlation.spectrum()
+        if self._signal is not None and values.shape[0] < count(self.deviations > 0):
+            outside = self._signal - (self._signal @ axes.T) @ axes
+            axes = stack([axes, FactoredCovariance(outside, self._floor).spectrum()[1]])
+        return pad_rows(values, axes.shape[0]), axes
+
+    @cached_property
+    def _factors(self) -> "_Factors | None":
+        """What the textbook model needs, at a tenth of the cost of `spectrum`."""
+        R = self._correlation
+        if not isinstance(R, MatrixCovariance) or on_device(R.matrix) or len(R.matrix) < 32:
+            return None
+        found = _pivoted_cholesky(R)
+        if found is None or self._signal is None:
+            return found
+        outside = np.sum((self._signal @ found.null.T) ** 2)
+        return found if outside <= self._floor.min() else None
+
+    @property
+    def rank(self) -> int:
+        return len(self._factors.root) if self._factors else self.spectrum[0].shape[0]
+
+    def shrinkage(self, asked: Shrinkage, n: float, spare_freedom: bool) -> float:
+        """The amount to use. Short of singular, the textbook model already overfits."""
+        if asked is None and spare_freedom:
+            # With rows to spare, a direction without noise is real: more would blur it.
+            return 0.0 if self._factors or count(self.spectrum[0] > 0) == self.rank else NOISELESS
+        if asked is not None and asked != "auto":
+            return float(asked)
+        # Oracle approximating shrinkage (Chen, Wiesel, Eldar and Hero, 2010).
+        d, values = count(self.deviations > 0), self.spectrum[0]
+        squares = float(values @ values)
+        off_diagonal = squares - float(namespace(values).sum(values)) ** 2 / max(d, 1)
+        return min(1.0, (squares + d * d) / ((n + 1) * off_diagonal)) if off_diagonal > 0 else 1.0
+
+    def rows(self, shrinkage: float) -> Array:
+        """W with W ((1 - a) S + a diag(S)) W' = I."""
+        if shrinkage == 0 and self._factors:
+            return self._factors.inverse * reciprocal(self.deviations)
+        values, axes = self.spectrum
+        shrunk = (1 - shrinkage) * values + shrinkage
+        gains = namespace(values).where(shrunk > 0, shrunk, NOISELESS) ** -0.5
+        return scale_rows(axes, gains) * reciprocal(self.deviations)
+
+    def root(self) -> Array:
+        """F with F'F = S."""
+        if self._factors:
+            return self._factors.root * self.deviations
+        values, axes = self.spectrum
+        return scale_rows(axes, namespace(values).sqrt(values)) * self.deviations
+
+    def precision_diagonal(self, shrinkage: float) -> Array:
+        """The diagonal of the inverse of the shrunk covariance."""
+        inside = squared_norms(self.rows(shrinkage).T)
+        if shrinkage == 0:
+            return inside
+        outside = (1 - squared_norms(self.spectrum[1].T)) * reciprocal(self.deviations) ** 2
+        return inside + outside / shrinkage
+
+
+class _Factors(NamedTuple):
+    root: np.ndarray  # (r, d), with root' root = R
+    inverse: np.ndarray  # (r, d) in the same span, with inverse root' = I
+    null: np.ndarray  # (d - r, d) orthonormal
+
+
+@serial_blas()  # SciPy's BLAS threads would spin against NumPy's
+def _pivoted_cholesky(R: MatrixCovariance) -> _Factors | None:
+    """None unless each direction is clearly null or clearly not."""
+    factor, pivots, r, _ = lapack.dpstrf(R.matrix.T, 1e-9)
+    if r == 0:
+        return None
+    d, back, root = len(factor), np.argsort(pivots), np.triu(factor[:r])
+    inverse = lapack.dtrtri(root[:, :r])[0].T
+    null = orthonormal_rows(np.hstack([-root[:, r:].T @ inverse, np.eye(d - r)]))[:, back]
+    root, inverse = (
+        root.take(back, axis=1),
+        np.pad(inverse, ((0, 0), (0, d - r))).take(back, axis=1),
+    )
+    # The greatest eigenvalue lies between |root[0]|^2 and d, and the least is over 1 / |inverse|^2.
+    dropped = np.sum(R.times(null) * null, axis=1)
+    if np.any(dropped > NULL_IN_ONE_PASS * root[0] @ root[0] + null**2 @ R.rounding) or (
+        np.vdot(inverse, inverse) * (NULL_IN_ONE_PASS * d + R.rounding.max()) > 1
+    ):
+        return None
+    return _Factors(root, inverse - (inverse @ null.T) @ null if r < d else inverse, null)
+
+
+def ridge_whitener(covariance: Covariance, ridge: float) -> Array:
+    """W with W (S + ridge I) W' = I, at least over the span of S."""
+    if ridge == 0:
+        rows = Whitening(covariance).rows(0.0)
+        return pad_rows(rows, max(rows.shape[0], 1))
+    if (
+        isinstance(covariance, MatrixCovariance)
+        and not on_device(S := covariance.matrix)
+        and ridge > 1e-8 * S.trace()
+    ):
+        factor = lapack.dpotrf(S + ridge * np.eye(len(S)), lower=True)[0]
+        return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    values, axes = covariance.spectrum()
+    return pad_rows(scale_rows(axes, (values + ridge) ** -0.5), max(axes.shape[0], 1))
+
+
+def root(covariance: Covariance) -> Array:
+    """Rows F with F'F equal to the covariance."""
+    if isinstance(covariance, FactoredCovariance):
+        return covariance.rows
+    return Whitening(covariance).root()

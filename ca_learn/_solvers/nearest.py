@@ -1,0 +1,89 @@
+"""One assignment of rows to centres, by matrix products or by compiled differences."""
+
+import numpy as np
+
+from ca_learn._core.backend import Array, double, is_dask, read_only, stack
+from ca_learn._core.blocks import is_streamed
+from ca_learn._core.distances import unit_rows
+from ca_learn._core.products import worth_compiling
+from ca_learn._core.threads import even_slices, n_threads, parallel_map
+from ca_learn._solvers.kmeans import Points, anchors_for, assign, nearest, own_distances
+
+_MANY_FEATURES = 48  # from which a distance is a vectorised loop of its own
+FEW_CENTRES = 16  # under which a matrix product spends its time copying the rows
+
+
+def in_memory(X: Array) -> bool:
+    return isinstance(X, np.ndarray) and not is_streamed(X)
+
+
+def is_large(X: Array, k: int) -> bool:
+    return in_memory(X) and worth_compiling(X, X.shape[0] * (X.shape[1] + k))
+
+
+def has_few_features(k: int, d: int) -> bool:
+    return d < max(_MANY_FEATURES, k / 2)
+
+
+def by_differences(X: Array, k: int) -> bool:
+    return is_large(X, k) and (X.shape[1] < _MANY_FEATURES or k <= FEW_CENTRES)
+
+
+def shares_of_rows(n: int, k: int, d: int) -> list[slice]:
+    """Runs for our threads, if there is work enough; each short enough for Ctrl-C and the cache."""
+    lanes = n_threads() if n * (d * k + 200) > 2**22 else 1
+    return even_slices(n, lanes * -(-n // (lanes * max(2**24 // (d * k + 200), 4096))))
+
+
+def contiguous_rows(points: Points, part: slice = slice(None)) -> np.ndarray:
+    X = points.X[part]
+    return read_only(np.ascontiguousarray(unit_rows(X) if points.spherical else X))
+
+
+def two_nearest(X: np.ndarray, rows: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For each of `rows`, its nearest centre and its two least squared distances."""
+    from ca_learn._solvers.nearest_loops import across_features, across_rows
+
+    found = tuple(np.empty(len(rows), dtype) for dtype in (np.int32, X.dtype, X.dtype))
+    (across_rows if has_few_features(*centres.shape) else across_features)(X, rows, centres, *found)
+    return found
+
+
+def _measure(points: Points, centres: Array) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's nearest centre, and its squared distance."""
+    n, used = len(points.X), np.array(centres, points.X.dtype, order="C")
+    labels, squares = np.empty(n, np.int32), np.empty(n, used.dtype)
+
+    def of_part(part: slice) -> None:
+        X = contiguous_rows(points, part)
+        labels[part], squares[part], _ = two_nearest(X, np.arange(len(X)), used)
+
+    parallel_map(of_part, shares_of_rows(n, *used.shape))
+    return labels, squares
+
+
+def labels_of(points: Points, centres: Array) -> Array:
+    """Lazy for a Dask array."""
+    if by_differences(points.X, centres.shape[0]):
+        return _measure(points, centres)[0]
+    anchors = anchors_for(centres, points.X)
+    return points.map(lambda block: nearest(anchors, block), centres.shape[0])
+
+
+def distance_to_nearest(points: Points, centres: Array) -> Array:
+    """Squared, and in float64."""
+    if by_differences(points.X, centres.shape[0]):
+        return double(_measure(points, centres)[1])
+    anchors = anchors_for(centres, points.X)
+    return points.map(lambda block: own_distances(anchors, block)[1], centres.shape[0])
+
+
+def label_and_weigh(points: Points, centres: Array) -> tuple[Array, Array, float]:
+    """The labels of `labels_of`, by the same arithmetic; each cluster's weight; the inertia."""
+    if not by_differences(points.X, centres.shape[0]):
+        found, runs = assign(points, double(centres), keep_labels=not is_dask(points.X))
+        labels = labels_of(points, centres) if is_dask(points.X) else stack(runs)
+        return labels, found.weights, found.inertia
+    (labels, squares), w = _measure(points, centres), points.weights
+    inertia = np.sum(squares if w is None else squares * w, dtype=float)
+    return labels, double(np.bincount(labels, w, len(centres))), float(inertia)

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+from ca_learn import PCA, KernelPCA
+from ca_learn._core.thin import scatter_product, threaded_product
+from tests.helpers import assert_close, low_rank
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("k", [1, 4, 7])
+@pytest.mark.parametrize("shape", [(1, 1), (29, 50), (48, 7)], ids=str)
+def test_the_compiled_product_is_the_plain_one(order, k, shape):
+    rng = np.random.default_rng(0)
+    A, rows = np.asarray(rng.normal(size=shape), order=order), rng.normal(size=(k, shape[0]))
+    assert_close(threaded_product(rows, A, compiled=True), rows @ A, 1e-14)
+
+
+@pytest.mark.parametrize("k", [1, 4, 7])
+def test_the_scatter_is_applied_in_one_pass(k):
+    rng = np.random.default_rng(0)
+    X, mean, weights = rng.normal(size=(55, 19)), rng.normal(size=19), rng.random(55)
+    rows, scatter = rng.normal(size=(k, 19)), (X - mean).T * weights @ (X - mean)
+    assert_close(scatter_product(rows, X, mean, weights), rows @ scatter, 1e-14)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(1700, 1301), (1301, 1700)], ids=str)
+def test_pca_of_data_that_outgrow_the_cache(order, shape):
+    X, weights = np.asarray(low_rank(*shape, 6) + 5, order=order), 1 + np.arange(shape[0]) % 3
+    found, exact = (
+        PCA(4, scale=True, svd_solver=solver).fit(X, sample_weight=weights)
+        for solver in ("arpack", "covariance_eigh")
+    )
+    assert_close(found.explained_variance_, exact.explained_variance_, 1e-12)
+    assert_close(found.components_, exact.components_, 1e-8)
+
+
+def test_a_kernel_that_outgrows_the_cache_and_has_blank_columns():
+    X = np.pad(low_rank(2101, 12, 5), ((0, 0), (3, 3)))
+    X[7, 0] = 4
+    found = KernelPCA(3, kernel="poly", degree=1, gamma=1).fit_transform(X)
+    assert_close(np.abs(found), np.abs(PCA(3).fit_transform(X)), 1e-8)
+    model = KernelPCA(3, kernel="rbf", gamma=0.01).fit(X)
+    K = np.exp(-0.01 * np.array([((X - x) ** 2).sum(axis=1) for x in X]))
+    V = model.eigenvectors_
+    assert_close(K @ V - (K @ V).mean(axis=0), V * model.eigenvalues_, 1e-8)
