@@ -62,13 +62,14 @@ TABLES = {
 
 
 def seconds(function):
-    """The best of the runs that fill a tenth of a second; a slow call runs once."""
+    """The best of the runs that fill a tenth of a second, after one that may compile."""
     times = []
+    time.sleep(0.1)  # the last entrant's idle threads spin for a while
     while len(times) < 2 or sum(times[1:]) < 0.1:
         start = time.perf_counter()
         function()
         times.append(time.perf_counter() - start)
-        if times[0] > 2:
+        if times[0] > 8:
             break
     return min(times)
 

@@ -120,7 +120,7 @@ class LinearClassifier(ClassifierMixin, Estimator):
 
     def _decide(self, X: Array) -> Array:
         """One column for two classes, else one for each."""
-        return project(X, self._origin, self.coef_.T) + like(self._bias, X)
+        return project(X, self._origin, self.coef_.T, self._bias)
 
     def _from_decisions(self, X: Array, method: str, finish: Any) -> Array:
         return map_rows(finish, self._decide(self._check_new(X, method)))

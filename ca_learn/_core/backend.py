@@ -130,6 +130,12 @@ def rows_of(a: Array, rows: slice | Array) -> Array:
     """The rows of `a` in a slice or an index array; None stays None."""
     if a is None:
         return None
+    if isinstance(a, sparse.csr_array) and isinstance(rows, slice):
+        # SciPy's own slicing visits every entry twice.
+        ends = a.indptr[rows.start : rows.stop + 1]
+        stored = slice(ends[0], ends[-1])
+        shape = len(ends) - 1, a.shape[1]
+        return sparse.csr_array((a.data[stored], a.indices[stored], ends - ends[0]), shape)
     if not on_device(a):
         return a[rows if isinstance(rows, slice) else to_numpy(rows)]
     if isinstance(rows, slice):
@@ -194,6 +200,7 @@ def group_sums(
         return members @ rows, xp.sum(members, axis=1, dtype=xp.float64)
     entries = np.ones(n, rows.dtype) if weights is None else cast(weights, rows.dtype)
     members = sparse.csc_array((entries, labels, np.arange(n + 1)), (n_groups, n))
+    members = members.tocsr() if sparse.issparse(rows) else members  # or rows would be converted
     return dense(members @ rows), double(np.bincount(labels, weights, n_groups))
 
 

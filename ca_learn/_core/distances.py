@@ -22,7 +22,7 @@ from ca_learn._core.backend import (
     scale_rows,
     squared_norms,
 )
-from ca_learn._core.products import centre
+from ca_learn._core.products import centre, times_transpose
 
 
 def unit_rows(X: Array) -> Array:
@@ -54,6 +54,8 @@ class Anchors:
         if precision(points) * self.radius2 > resolution and precision(points) > EPS:
             self.__init__(double(points), resolution)  # type: ignore[misc]
             return
+        # A square under this has few digits left.
+        self.cancelled = max(1e-7, 1e3 * precision(points)) * self.radius2
         on_host = not on_device(points) and not sparse.issparse(points)
         self.by_differences = on_host and EPS * self.radius2 > resolution
 
@@ -67,13 +69,20 @@ class Anchors:
             return -2 * rows.compress(used, axis=1).T, np.flatnonzero(used)
         return -2 * rows.T, None
 
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        """As a sparse product reads them."""
+        return np.multiply(self._rows.T, -2, order="C")
+
     def _products(self, Y: Array) -> Array:
         """-2 Y points', scaling whichever is smaller."""
+        if sparse.issparse(Y) and not sparse.issparse(self._rows):
+            return times_transpose(Y)(self._columns.T).T
         if 2 * Y.shape[0] < self._rows.shape[0] and not sparse.issparse(self._rows):
             return (-2 * Y) @ self._rows.T
         weights, used = self._weights
         if used is not None:
-            Y = Y[:, used] if sparse.issparse(Y) else Y.take(used, axis=1, mode="clip")
+            Y = Y.take(used, axis=1, mode="clip")
         return dense(Y @ weights)
 
     def centred(self, block: Array) -> tuple[Array, Array]:
@@ -107,8 +116,8 @@ class Anchors:
         squares = self.squared_distances(block)
         if not isinstance(block, np.ndarray):
             return namespace(squares).sqrt(squares)
-        if squares.min() < (floor := max(1e-7, 1e3 * precision(squares)) * self.radius2):
-            rows, columns = np.nonzero(squares < floor)
+        if squares.min() < self.cancelled:
+            rows, columns = np.nonzero(squares < self.cancelled)
             if len(rows) > 10 * len(block):
                 return cdist(block, self.points)
             squares[rows, columns] = squared_norms(block[rows] - self.points[columns])

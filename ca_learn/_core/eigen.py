@@ -67,7 +67,7 @@ def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
                 return found
     # NumPy's and SciPy's BLAS threads would spin against each other.
     with serial_blas() if 64 < size < 500 else nullcontext():
-        if size > 64 and 5 * k <= size and not on_device(matrix) and (found := _few_of(matrix, k)):
+        if size > 32 and 5 * k <= size and not on_device(matrix) and (found := _few_of(matrix, k)):
             return found[0][:k], found[1]
         values, vectors = xp.linalg.eigh(matrix)
     if not on_device(matrix):

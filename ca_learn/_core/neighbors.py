@@ -69,16 +69,27 @@ def nearest_neighbors(queries: Array, points: Array, k: int) -> Neighbors:
 
 
 def _in_parts(find: Callable[..., Neighbors], n_points: int, *arrays: Array) -> Neighbors:
-    m, size = arrays[0].shape[0], max(32, min(512, 2**22 // n_points))
+    entries = 2**22 if n_points > 4096 else 2**18  # of a block of scores, in cache if it can be
+    m, size = arrays[0].shape[0], max(32, min(512, entries // n_points))
     parts = even_slices(m, 2 * -(-m // (2 * size)) if m > 256 else 1)
     found = parallel_map(lambda part: find(*(a[part] for a in arrays)), parts)
     return np.concatenate([f[0] for f in found]), np.concatenate([f[1] for f in found])
 
 
 def _by_products(anchors: Anchors, k: int, queries: Array) -> Neighbors:
-    distances = anchors.distances(double(dense(queries)))
-    candidates = _smallest(distances, k)
-    return _closest_first(np.take_along_axis(distances, candidates, axis=1), candidates, k)
+    queries = double(dense(queries))
+    squares = anchors.squared_distances(queries)
+    candidates = _smallest(squares, k)
+    squares = np.take_along_axis(squares, candidates, axis=1)
+    if np.any(squares.max(axis=1) < anchors.cancelled):  # their order is lost too
+        distances = anchors.distances(queries)
+        candidates = _smallest(distances, k)
+        return _closest_first(np.take_along_axis(distances, candidates, axis=1), candidates, k)
+    rows, columns = np.nonzero(squares < anchors.cancelled)
+    squares[rows, columns] = squared_norms(
+        queries[rows] - anchors.points[candidates[rows, columns]]
+    )
+    return _closest_first(np.sqrt(squares), candidates, k)
 
 
 def _closest_first(distances: Array, candidates: Array, k: int) -> Neighbors:

@@ -44,33 +44,36 @@ def centred_product(X: Array, mean: Array, weights: Array) -> Array:
     return Y @ weights if rest is None else Y @ weights - rest @ weights
 
 
-def project(X: Array, mean: Array, weights: Array) -> Array:
-    """(X - mean) @ weights, with no centred copy of X."""
-    weights = like(weights, X)
-    if sparse.issparse(X):
-        Y, rest = (X, None) if mean is None else centre(X, mean)
-        product = times_transpose(Y)(weights.T).T
-        return product if rest is None else product - rest @ weights
-    if (
-        isinstance(X, np.ndarray)
-        and X.size > 2**13
-        and not is_streamed(X)
-        and _little_cancels(X, mean, weights)
-    ):
-        product = X @ weights
-        if mean is not None:
-            product -= cast(mean, X.dtype) @ weights
+def project(X: Array, mean: Array, weights: Array, bias: Array = None) -> Array:
+    """(X - mean) @ weights + bias, with no centred copy of X."""
+    weights, k = like(weights, X), weights.shape[1]
+    bias = None if bias is None else like(bias, X)
+    in_memory = isinstance(X, np.ndarray) and not is_streamed(X)
+    rest = None
+    if sparse.issparse(X) and mean is not None:
+        (X, rest), mean = centre(X, mean), None
+    elif in_memory and X.size > 2**13 and mean is not None and _little_cancels(X, mean, weights):
+        rest, mean = cast(mean, X.dtype), None
+    if rest is not None:
+        bias = -(rest @ weights) if bias is None else bias - rest @ weights
+
+    def of_block(block: Array) -> Array:
+        if sparse.issparse(block):
+            product = times_transpose(block)(weights.T).T
+        else:
+            product = centred_product(block, mean, weights)
+        if bias is not None:
+            product += bias
         return product
-    k = weights.shape[1]
-    return map_rows(
-        lambda block: centred_product(block, mean, weights), X, width=k, min_rows=min(4 * k, 1024)
-    )
+
+    # BLAS spreads a product over its threads only if each row gives it enough to do.
+    if sparse.issparse(X) or (in_memory and mean is None and k * X.shape[1] > 64):
+        return of_block(X)
+    return map_rows(of_block, X, width=k, min_rows=min(4 * k, 1024))
 
 
 def _little_cancels(X: Array, mean: Array, weights: Array) -> bool:
     """Whether centring after the product, which spares a copy, keeps 3/4 of the digits."""
-    if mean is None:
-        return True
     if len(X) < 32:
         return False
     mean = cast(mean, X.dtype)

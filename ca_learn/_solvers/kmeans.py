@@ -22,7 +22,7 @@ from ca_learn._core.backend import (
 from ca_learn._core.blocks import add, map_rows, reduce_rows
 from ca_learn._core.distances import Anchors, unit_rows
 from ca_learn._core.iteration import Step, Steps
-from ca_learn._core.threads import on_own_threads
+from ca_learn._core.threads import n_threads, on_own_threads
 
 
 class Clusters(NamedTuple):
@@ -34,8 +34,10 @@ class Clusters(NamedTuple):
 
     def about(self, shifts: Array) -> "Clusters":
         """The same clusters, measured from centres moved by `shifts`."""
-        pulls = self.pulls - self.weights[:, None] * shifts
-        gain = float(namespace(shifts).sum(shifts * (self.pulls + pulls)))
+        pulls = -self.weights[:, None] * shifts
+        pulls += self.pulls
+        vecdot = namespace(shifts).vecdot
+        gain = float(namespace(shifts).sum(vecdot(shifts, self.pulls) + vecdot(shifts, pulls)))
         return Clusters(pulls, self.weights, self.inertia - gain)
 
 
@@ -48,13 +50,19 @@ class Points(NamedTuple):
         def of_block(block: Array, w: Array) -> Any:
             return statistic(unit_rows(block) if self.spherical else block, w)
 
-        return reduce_rows(of_block, merge, self.X, self.weights, width=k, min_rows=1024)
+        return reduce_rows(of_block, merge, self.X, self.weights, width=k, min_rows=self._rows(k))
 
     def map(self, function: Callable[[Array], Array], k: int) -> Array:
         def of_block(block: Array) -> Array:
             return function(unit_rows(block) if self.spherical else block)
 
-        return map_rows(of_block, self.X, width=k, min_rows=1024)
+        return map_rows(of_block, self.X, width=k, min_rows=self._rows(k))
+
+    def _rows(self, k: int) -> int:
+        """Each block pays for some dense k x d arrays, which many sparse rows must share."""
+        if not sparse.issparse(self.X):
+            return 1024
+        return max(1024, min(self.X.shape[0] // n_threads() + 1, 2**22 // k))
 
 
 def centre_gaps(centres: Array) -> Array:
@@ -73,6 +81,8 @@ def centre_gaps(centres: Array) -> Array:
 
 def anchors_for(centres: Array, X: Array) -> Anchors:
     """Precise enough to tell the two closest centres apart."""
+    if sparse.issparse(X):  # never measured by differences, so float64 is the best there is
+        return Anchors(double(like(centres, X)))
     resolution = 1e-4 * float(namespace(centres).min(centre_gaps(centres)))
     return Anchors(like(centres, X), resolution)
 
@@ -118,7 +128,8 @@ def assign(
         return pulls, weights, inertia, [labels] if keep_labels else []
 
     pulls, weights, inertia, labels = points.reduce(of_block, add, k)
-    return Clusters(pulls, weights, inertia).about(centres - used), labels
+    found = Clusters(pulls, weights, inertia)
+    return found if used is centres else found.about(centres - used), labels
 
 
 def move_centres(centres: Array, found: Clusters, spherical: bool) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ca_learn._core.backend import Array, double, is_dask, read_only, stack
+from ca_learn._core.backend import Array, double, is_dask, read_only, squared_norms, stack
 from ca_learn._core.blocks import is_streamed
 from ca_learn._core.distances import unit_rows
 from ca_learn._core.products import worth_compiling
@@ -66,6 +66,8 @@ def labels_of(points: Points, centres: Array) -> Array:
     """Lazy for a Dask array."""
     if by_differences(points.X, centres.shape[0]):
         return _measure(points, centres)[0]
+    if in_memory(points.X) and len(points.X) == 1:  # preparing the products would take longer
+        return squared_norms(centres - contiguous_rows(points)).argmin(keepdims=True)
     anchors = anchors_for(centres, points.X)
     return points.map(lambda block: nearest(anchors, block), centres.shape[0])
 

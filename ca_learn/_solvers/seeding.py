@@ -1,31 +1,42 @@
 """Starts for k-means, found on a small sample of the rows."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from ca_learn._core.backend import (
     Array,
+    at_least,
     beside,
     dense,
     double,
     group_sums,
     namespace,
+    reciprocal,
     rows_of,
+    scale_rows,
     stack,
     to_numpy,
+    zeros,
 )
 from ca_learn._core.distances import Anchors, unit_rows
 from ca_learn._core.iteration import run
+from ca_learn._core.moments import effective_size
 from ca_learn._core.sampling import draw_rows
 from ca_learn._core.threads import serial_blas
-from ca_learn._solvers.elkan import assignment, k_means
+from ca_learn._solvers.elkan import k_means
+from ca_learn._solvers.kernel_axes import linear_axes
 from ca_learn._solvers.kmeans import (
     Points,
+    anchors_for,
     centre_gaps,
-    move_centres,
 )
-from ca_learn._solvers.nearest import distance_to_nearest
+from ca_learn._solvers.nearest import distance_to_nearest, in_memory
+
+
+def _sample_size(k: int) -> int:
+    return max(1024, 24 * k)
 
 
 def _sample(points: Points, k: int, rng: np.random.Generator, seeds: Array = None) -> Points:
@@ -34,7 +45,7 @@ def _sample(points: Points, k: int, rng: np.random.Generator, seeds: Array = Non
     def importance(rows: Array) -> Array:
         return distance_to_nearest(Points(rows, None, points.spherical), seeds)
 
-    size = max(1024, 24 * k)
+    size = _sample_size(k)
     drawn = draw_rows(points.X, points.weights, size, rng, None if seeds is None else importance)
     return Points(unit_rows(drawn.rows) if points.spherical else drawn.rows, drawn.weights)
 
@@ -62,6 +73,30 @@ def _greedy_seeds(sample: Points, k: int, rng: np.random.Generator, seeds: Array
         closest = distances[best, :]
         chosen.append(double(candidates[best : best + 1, :]))
     return stack(chosen)
+
+
+def _settle(sample: Points, seeds: Array, k: int) -> tuple[Array, Array]:
+    """A few steps in which a row joins the cluster whose inertia it raises least (Hartigan).
+
+    That is m / (m + 1) of its squared distance, for m rows. In many dimensions the plain
+    distance to a mean of few rows is mostly their noise, and small clusters would starve.
+    """
+    xp, total = namespace(seeds), float(namespace(seeds).sum(sample.weights))
+    one_row = total / min(_sample_size(k), effective_size(total, sample.X.shape[0]))
+    weights = zeros(seeds.shape[0], seeds)
+    for _ in range(3):
+        anchors, members = anchors_for(seeds, sample.X), at_least(weights / one_row, 1.0)
+        labels = sample.map(partial(_cheapest, anchors, members / (members + 1)), seeds.shape[0])
+        rows, rest = anchors.centred(sample.X)
+        sums, weights = group_sums(rows, labels, seeds.shape[0], sample.weights)
+        origin = double(anchors.origin if rest is None else anchors.origin - rest)
+        means = origin + scale_rows(double(sums), reciprocal(weights))
+        seeds = xp.where(weights[:, None] > 0, means, seeds)
+    return seeds, weights
+
+
+def _cheapest(anchors: Anchors, shares: Array, block: Array) -> Array:
+    return namespace(shares).argmin(double(anchors.squared_distances(block)) * shares, axis=1)
 
 
 def merge_down(centres: Array, weights: Array, k: int) -> tuple[Array, np.ndarray]:
@@ -99,14 +134,18 @@ def careful_start(points: Points, k: int, rng: np.random.Generator) -> Array:
     Lloyd's steps cannot mend. The spare seeds are drawn with all the rows in view, so
     that a small distant cluster is not missed.
     """
+    X = points.X
+    if in_memory(X) and X.size > 2**18 and len(X) < min(X.shape[1] / 2, 12 * k):
+        # Each seed costs a pass over wide rows, and their principal scores are as far apart.
+        found = linear_axes(unit_rows(X) if points.spherical else X, points.weights, len(X))
+        if len(found.scores):
+            centres = careful_start(Points(found.scores.T.copy(), points.weights), k, rng)
+            centres = found.baseline + centres @ found.coefficients
+            return unit_rows(centres) if points.spherical else centres
     seeds = _greedy_seeds(_sample(points, k, rng), k, rng)
     sample = _sample(points, k, rng, seeds)
     seeds = _greedy_seeds(sample, k // 2 + 1, rng, seeds)
-    assign_to = assignment(sample, seeds.shape[0])
-    for _ in range(3):
-        found = assign_to(seeds)
-        seeds = move_centres(seeds, found, False)
-    centres = run(k_means(sample, merge_down(seeds, found.weights, k)[0], 1e-3), 5).state
+    centres = run(k_means(sample, merge_down(*_settle(sample, seeds, k), k)[0], 1e-3), 5).state
     return unit_rows(centres) if points.spherical else centres
 
 
