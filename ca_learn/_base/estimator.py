@@ -25,7 +25,7 @@ from ca_learn._core.backend import (
     on_device,
     to_numpy,
 )
-from ca_learn._core.blocks import is_streamed
+from ca_learn._core.blocks import is_streamed, reduce_rows
 
 Kind = Literal["missing", "sparse", "dask", "device"]
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -199,10 +199,12 @@ class Estimator(IterationMixin, BaseEstimator):
 
     def _require_columns(self, X: Array, weights: Array = None) -> None:
         """Nothing can be learned of a column that is all NaN."""
-        xp, seen = namespace(X), X == X
-        if weights is not None:
-            seen = seen & (weights > 0)[:, None]
-        (empty,) = np.nonzero(~to_numpy(xp.any(seen, axis=0)))
+
+        def observed(block: Array, w: Array) -> np.ndarray:
+            seen = block == block if w is None else (block == block) & (w > 0)[:, None]
+            return to_numpy(namespace(block).any(seen, axis=0))
+
+        (empty,) = np.nonzero(~reduce_rows(observed, np.logical_or, X, weights))
         if len(empty):
             names = getattr(self, "feature_names_in_", np.arange(X.shape[1]))[empty[:10]]
             raise ValueError(

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from ca_learn._base.estimator import fitting
-from ca_learn._base.linear import InvertibleTransformer, mean_over_rows
+from ca_learn._base.linear import InvertibleTransformer
 from ca_learn._base.parameters import RandomState, require_rows
+from ca_learn._base.scoring import mean_over_rows
 from ca_learn._base.streaming import CovarianceEstimator
 from ca_learn._base.targets import check_weights
 from ca_learn._core.backend import Array, copy, dense, double, like, namespace, squared_norms

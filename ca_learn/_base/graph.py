@@ -50,3 +50,26 @@ class GraphEstimator(Estimator):
         step = max(2**24 // len(modes.vectors), 1) if linker.kernel else X.shape[0]
         blocks = (X[i : i + step] for i in range(0, X.shape[0], step))
         return np.vstack([extend(modes, *linker.links(block), normalised) for block in blocks])
+
+
+class GraphEmbedding(GraphEstimator):
+    """Coordinates that keep neighbours together, be they free or linear in the rows."""
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        affinity: Any = "local_scaling",
+        n_neighbors: int = 10,
+        gamma: float | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.affinity = affinity
+        self.n_neighbors = n_neighbors
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params

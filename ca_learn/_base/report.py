@@ -101,10 +101,8 @@ def summarise(estimator: Any) -> Summary:
         names = component_names(estimator, len(next(iter(columns.values()))))
         tables["components"] = Table({"component": names, **columns})
     if (loadings := loadings_of(estimator)) is not None:
-        names, more = (
-            component_names(estimator, loadings.shape[1]),
-            _present(estimator, _PER_FEATURE),
-        )
+        names = component_names(estimator, loadings.shape[1])
+        more = _present(estimator, _PER_FEATURE)
         tables["loadings"] = matrix_table(
             "feature", features, names, loadings, **{k: to_numpy(v) for k, v in more.items()}
         )

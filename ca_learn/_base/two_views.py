@@ -15,14 +15,11 @@ from ca_learn._core.backend import (
     Array,
     beside,
     is_dask,
-    namespace,
     on_device,
-    reciprocal,
-    to_numpy,
 )
 from ca_learn._core.moments import moments
 from ca_learn._core.products import project
-from ca_learn._core.sample import describe, from_moments
+from ca_learn._core.sample import describe
 
 
 class SecondViewMixin(Estimator):
@@ -57,23 +54,6 @@ class SecondViewMixin(Estimator):
 
     def _shaped_as_y(self, predictions: Array) -> Array:
         return predictions[:, 0] if self._y_is_vector else predictions
-
-
-def summed_correlations(U: Array, V: Array, weights: Array) -> float:
-    """The sum over pairs of Pearson's correlation between the two views' variates."""
-    S, k = from_moments(moments(U, weights, second_view=V)).covariance, U.shape[1]
-    R, xp = S.scaled(reciprocal(S.deviations())), namespace(S.rounding)
-    return float(xp.linalg.trace(R.matrix[:k, k:]))  # type: ignore[attr-defined]
-
-
-def r_squared(Y: Array, predicted: Array, weights: Array) -> float:
-    """Averaged over the columns; a constant one scores 1 if it is met, else 0."""
-    found, p = moments(Y, weights, second_view=predicted - Y, diagonal=True), Y.shape[1]
-    spread, bias = to_numpy(found.scatter / found.weight), to_numpy(found.mean)  # type: ignore[union-attr]
-    errors = spread[p:] + bias[p:] ** 2
-    return float(
-        np.mean(1 - np.divide(errors, spread[:p], 1.0 * (errors > 0), where=spread[:p] > 0))
-    )
 
 
 class TwoViewEstimator(SecondViewMixin, InvertibleTransformer, MomentEstimator):
@@ -111,10 +91,8 @@ class TwoViewEstimator(SecondViewMixin, InvertibleTransformer, MomentEstimator):
         keeps their moments and stays unfitted.
         """
         first, X = not hasattr(self, "n_features_in_"), self._check_batch(X)
-        Y, weights = (
-            self._check_second_view(y, X, reset=first),
-            check_weights(sample_weight, X, True),
-        )
+        Y = self._check_second_view(y, X, reset=first)
+        weights = check_weights(sample_weight, X, True)
         return self._learn_more(moments(X, weights, second_view=Y), X)
 
     def _set_views(

@@ -43,6 +43,13 @@ def to_numpy(a: Array) -> np.ndarray:
     return a.get() if compat.is_cupy_array(a) else np.from_dlpack(a, device="cpu")
 
 
+def to_floats(*scalars: Array) -> list[float]:
+    """In one trip to the host, for which a device must stop and wait."""
+    if not on_device(scalars[0]):
+        return [float(scalar) for scalar in scalars]
+    return to_numpy(namespace(scalars[0]).stack([double(scalar) for scalar in scalars])).tolist()
+
+
 def beside(values: Any, reference: Array) -> Array:
     """`values` in the namespace and on the device of `reference`."""
     if not on_device(reference):

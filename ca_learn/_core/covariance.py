@@ -18,15 +18,13 @@ from ca_learn._core.backend import (
     like,
     namespace,
     precision,
-    scale_rows,
     squared_norms,
     stack,
     zeros,
 )
-from ca_learn._core.blocks import add, reduce_rows
 from ca_learn._core.conventions import NULL_IN_ONE_PASS, NULL_IN_THE_DATA, zero_the_null
 from ca_learn._core.eigen import Eigenpairs, eigenpairs, positive_part
-from ca_learn._core.moments import cross_products
+from ca_learn._core.gram import gram
 
 # An eigenvalue of a Gram matrix is good to 1e-9 down to this share of the largest.
 RESOLVED = 1e-6
@@ -155,10 +153,6 @@ class FactoredCovariance(Covariance):
     def times(self, rows: Array) -> Array:
         return double((like(rows, self.rows) @ self.rows.T) @ self.rows)
 
-    def one_pass(self) -> Covariance:
-        """The d x d matrix, whose small eigenvalues will not be refined."""
-        return MatrixCovariance(gram(self.rows), self.rounding)
-
     def scaled(self, factors: Array) -> Covariance:
         rows = self.rows * like(factors, self.rows)
         return FactoredCovariance(rows, self.rounding * factors**2, self.by_svd)
@@ -185,16 +179,6 @@ class FactoredCovariance(Covariance):
 
         eps = precision(self.rows)
         return MatrixCovariance(gram(self.rows), self.rounding, remeasure, eps).spectrum(k)
-
-
-def gram(rows: Array, scale: Array = None) -> Array:
-    """rows' rows in float64, after each row is multiplied by its `scale`."""
-
-    def of_block(block: Array, factors: Array) -> Array:
-        return cross_products(block if factors is None else scale_rows(block, factors))
-
-    d = rows.shape[1]
-    return reduce_rows(of_block, add, rows, scale, min_rows=max(4 * d, 2**18 // max(d, 1)))
 
 
 def _snapshot(rows: Array, k: int, floor: float | None = None) -> Eigenpairs:

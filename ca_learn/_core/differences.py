@@ -4,14 +4,8 @@ from typing import Any, NamedTuple
 
 from ca_learn._core.backend import Array, dense, double, namespace, scale_rows, zeros
 from ca_learn._core.blocks import reduce_rows
-from ca_learn._core.moments import (
-    Moments,
-    block_moments,
-    cross_products,
-    merge,
-    require_moments,
-    rows_per_block,
-)
+from ca_learn._core.gram import cross_products
+from ca_learn._core.moments import Moments, block_moments, merge, require_moments, rows_per_block
 from ca_learn._core.threads import fold
 
 
@@ -34,10 +28,8 @@ def weighted_differences(X: Array, weights: Array) -> tuple[Array, float]:
 def block_differences(X: Array, weights: Array) -> Differences:
     steps, weight = weighted_differences(X, weights)
     ends = zeros(1, steps) + 1 if weights is None else weights
-    first, last = (
-        (double(dense(X[:1, :])) + 0, ends[:1] + 0),
-        (double(dense(X[-1:, :])) + 0, ends[-1:] + 0),
-    )
+    first = (double(dense(X[:1, :])) + 0, ends[:1] + 0)
+    last = (double(dense(X[-1:, :])) + 0, ends[-1:] + 0)
     return Differences(steps.T @ steps, weight, first, last)
 
 

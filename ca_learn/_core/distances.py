@@ -38,26 +38,34 @@ class Anchors:
     """
 
     def __init__(self, points: Array, resolution: float = math.inf) -> None:
+        self._prepare(points)
+        if precision(points) > EPS and precision(points) * self.radius2 > resolution:
+            del self.radius2
+            self._prepare(double(points))
+        self.by_differences = isinstance(points, np.ndarray) and EPS * self.radius2 > resolution
+
+    def _prepare(self, points: Array) -> None:
         xp, self.points = namespace(points), points
         mean = points.sum(axis=0) if sparse.issparse(points) else xp.sum(points, axis=0)
         mean = mean / points.shape[0]
         self._rows, self.origin, self.norms = points, 0 * mean, squared_norms(points)
         # Points that lie about zero anyway spare every block a centred copy.
-        self.as_given = not sparse.issparse(points) and (
-            float(xp.max(self.norms - 2 * (points @ mean))) >= -0.75 * float(mean @ mean)
-        )
+        self.as_given = False
+        if isinstance(points, np.ndarray):  # |mean|^2 <= 4 radius^2
+            self.as_given = bool(np.max(self.norms - 2 * (points @ mean)) >= -0.75 * mean @ mean)
         if not self.as_given:
             self._rows, rest = centre(points, mean)
             self.origin = mean if rest is None else mean - rest
             self.norms = squared_norms(self._rows)
-        self.radius2 = float(xp.max(self.norms))
-        if precision(points) * self.radius2 > resolution and precision(points) > EPS:
-            self.__init__(double(points), resolution)  # type: ignore[misc]
-            return
-        # A square under this has few digits left.
-        self.cancelled = max(1e-7, 1e3 * precision(points)) * self.radius2
-        on_host = not on_device(points) and not sparse.issparse(points)
-        self.by_differences = on_host and EPS * self.radius2 > resolution
+
+    @cached_property
+    def radius2(self) -> float:
+        return float(namespace(self.norms).max(self.norms))
+
+    @property
+    def cancelled(self) -> float:
+        """A square under this has few digits left."""
+        return max(1e-7, 1e3 * precision(self.points)) * self.radius2
 
     @cached_property
     def _weights(self) -> tuple[Array, Array]:

@@ -136,9 +136,10 @@ def krylov_eigenpairs(
     return found
 
 
-def _tolerance(values: np.ndarray, eps: float) -> np.ndarray:
+def _tolerance(values: Array, eps: float) -> Array:
     """The residual allowed to each pair: an eigenvalue's error is near its square."""
-    return max(1e-9, 20 * eps) * np.abs(values) + 4 * eps * np.abs(values).max()
+    xp = namespace(values)
+    return max(1e-9, 20 * eps) * xp.abs(values) + 4 * eps * xp.max(xp.abs(values))
 
 
 def orthonormal_rows(rows: Array) -> Array:
@@ -190,7 +191,7 @@ def _lanczos(
         values, ritz = xp.linalg.eigh(projected[:used, :used])
         values, ritz = xp.flip(values), xp.flip(ritz.T, axis=0)
         errors = xp.sqrt(squared_norms(ritz[:k, new] @ (residual @ block.T)))
-        unconverged = k - count(to_numpy(errors) <= _tolerance(to_numpy(values), eps)[:k])
+        unconverged = k - count(errors <= _tolerance(values, eps)[:k])
         if unconverged == 0:
             return copy(values[:k]), copy(ritz[:k, :]) @ known
         next_test = products + max(unconverged, min(products, capacity) // 16)
@@ -210,11 +211,11 @@ def _normalise(block: Array, known: Array) -> Array:
         along = threaded_product(threaded_product(block, known.T, compiled), known, compiled)
         block = (block - along) / xp.sqrt(squared_norms(block))[:, None]
         values, vectors = xp.linalg.eigh(block @ block.T)
-        if float(values[0]) < 1e-10:
+        if (least := float(values[0])) < 1e-10:
             block = orthonormal_rows(block)
             continue
         block = (vectors / xp.sqrt(values)).T @ block
-        if float(values[0]) > 1e-2:  # little was cancelled, so little was magnified
+        if least > 1e-2:  # little was cancelled, so little was magnified
             break
     return block
 

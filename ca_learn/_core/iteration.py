@@ -1,9 +1,19 @@
-"""What an iterative solver yields, and the acceleration that fixed-point solvers share."""
+"""What an iterative solver yields, and the inner loops that solvers share."""
 
 from collections.abc import Callable, Generator
 from typing import Any, NamedTuple, TypeAlias
 
-from ca_learn._core.backend import Array, count, device, namespace, rows_of, stack
+from ca_learn._core.backend import (
+    Array,
+    at_least,
+    count,
+    device,
+    namespace,
+    reciprocal,
+    rows_of,
+    stack,
+    zeros,
+)
 
 
 class Step(NamedTuple):
@@ -37,24 +47,23 @@ def accelerate(
     `settled(before, after)` judges the losses of successive cycles.
     """
     xp = namespace(start)
-    point, reach = start, 4.0
+    point, reach = start, zeros((), start) + 4
     first, loss = update(point)
     while True:
         second, plain_loss = update(first)
         yield Step(first, plain_loss, False)
         step, bend = first - point, second - 2 * first + point
-        ratio = xp.sum(step * step) / (
-            xp.sum(bend * bend) + xp.finfo(step.dtype).smallest_normal + 1e-12 * xp.sum(step * step)
-        )
-        length = min(max(float(ratio) ** 0.5, 1.0), reach)
+        size, floor = xp.sum(step * step), xp.finfo(step.dtype).smallest_normal
+        ratio = size / (xp.sum(bend * bend) + 1e-12 * size + floor)
+        length = xp.minimum(at_least(xp.sqrt(ratio), 1.0), reach)
         point, _ = update(point + 2 * length * step + length**2 * bend)
         yield Step(first, plain_loss, False)
         first, new_loss = update(point)
         if not new_loss <= plain_loss:
-            point, reach = second, max(length / 4, 2.0)
+            point, reach = second, at_least(length / 4, 2.0)
             first, new_loss = update(point)
-        elif length == reach:
-            reach *= 4
+        else:
+            reach = xp.where(length == reach, 4 * reach, reach)
         yield Step(point, new_loss, settled(loss, new_loss))
         loss = new_loss
 
@@ -66,13 +75,33 @@ class Momentum:
         self.weight, self.ceiling = 0.5, 1.0
 
     def helped(self) -> None:
-        self.weight, self.ceiling = (
-            min(self.ceiling, 1.05 * self.weight),
-            min(1.0, 1.01 * self.ceiling),
-        )
+        self.weight = min(self.ceiling, 1.05 * self.weight)
+        self.ceiling = min(1.0, 1.01 * self.ceiling)
 
     def hurt(self) -> None:
         self.weight, self.ceiling = self.weight / 1.5, self.weight
+
+
+def conjugate_gradients(
+    apply: Callable[[Array], Array], right: Array, tol: float, max_iter: int, gains: Array = 1.0
+) -> Array:
+    """For each row, solve a positive semidefinite system to a relative residual of `tol`.
+
+    `gains` is a diagonal preconditioner; an unknown whose gain is zero stays zero.
+    """
+    xp, residual, direction = namespace(right), right, gains * right
+    solution, size = 0 * right, xp.vecdot(residual, direction)
+    target = tol**2 * size
+    for _ in range(max_iter):
+        if not xp.any(size > target):
+            break
+        image = apply(direction)
+        length = xp.where(size > target, size * reciprocal(xp.vecdot(direction, image)), 0.0)
+        solution = solution + length[..., None] * direction
+        residual = residual - length[..., None] * image
+        size, previous = xp.where(length > 0, xp.vecdot(residual, gains * residual), 0.0), size
+        direction = gains * residual + (size * reciprocal(previous))[..., None] * direction
+    return solution
 
 
 def settle_rows(
@@ -94,4 +123,6 @@ def settle_rows(
             where.append(rows_of(index, done))
             state, index, *rest = (rows_of(a, going) for a in (state, index, *data))
             data = tuple(rest)
+    if not stopped:
+        return state
     return rows_of(stack([*stopped, state]), xp.argsort(stack([*where, index])))

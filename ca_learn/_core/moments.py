@@ -25,6 +25,7 @@ from ca_learn._core.backend import (
     zeros,
 )
 from ca_learn._core.blocks import reduce_rows
+from ca_learn._core.gram import cross_products
 from ca_learn._core.memory import require_square
 from ca_learn._core.products import centre
 
@@ -54,37 +55,6 @@ class Moments(NamedTuple):
 def effective_size(weight: float, n_rows: int) -> float:
     """The n of the formulas: whole weights count rows, and so do shares of 1."""
     return max(weight, n_rows)
-
-
-def cross_products(rows: Array, diagonal: bool = False) -> Array:
-    """rows' rows in float64, or its diagonal."""
-    if diagonal:
-        return double(squared_norms(rows.T))
-    if rows.shape[0] == 1:
-        return double(dense(rows)).T * double(dense(rows))
-    large = isinstance(rows, np.ndarray) and len(rows) > 1024 and rows.shape[1] > 256
-    if large and rows[::64].any(axis=0).mean() < 0.85:
-        return _products_without_rare_columns(rows)
-    return double(dense(rows.T @ rows))
-
-
-def _products_without_rare_columns(rows: np.ndarray) -> np.ndarray:
-    """A zero costs as much as any number, and images and indicators have columns few rows use.
-
-    With the columns in order of use, each group of rows stops at the last one that it needs.
-    """
-    (n, d), used = rows.shape, rows != 0
-    order = np.argsort(-used[::8].sum(axis=0), kind="stable")
-    position = np.argsort(order)
-    needs = (used * (position + 1).astype(np.min_scalar_type(d))).max(axis=1)
-    if needs.mean() > 0.85 * d:
-        return double(rows.T @ rows)
-    product = np.zeros((d, d))
-    for group in np.split(np.argsort(needs, kind="stable"), [n // 2, n - n // 5, n - n // 20]):
-        width = needs[group[-1]]
-        part = rows[group].take(order[:width], axis=1, mode="clip")
-        product[:width, :width] += part.T @ part
-    return product[position].take(position, axis=1)
 
 
 def block_moments(

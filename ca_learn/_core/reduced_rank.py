@@ -1,13 +1,13 @@
 """The reduced-rank core: with one side whitened, take leading singular vectors."""
 
-from ca_learn._core.backend import Array, cast, pad_rows, zeros
+from ca_learn._core.backend import Array, cast, double, pad_rows, zeros
 from ca_learn._core.covariance import FactoredCovariance
 from ca_learn._core.eigen import Eigenpairs, positive_part
 
 
-def leading_directions(whitened: Array, k: int, floor: float = 0.0) -> Eigenpairs:
+def leading_directions(rows: Array, k: int | None, floor: float = 0.0) -> Eigenpairs:
     """At most k squared singular values above `floor`, and their right vectors."""
-    return FactoredCovariance(whitened, zeros(whitened.shape[1], whitened) + floor).spectrum(k)
+    return FactoredCovariance(rows, double(zeros(rows.shape[1], rows)) + floor).spectrum(k)
 
 
 def best_ratios(signal: Array, whitener: Array, rounding: Array, k: int) -> Eigenpairs:

@@ -130,10 +130,8 @@ def _pivoted_cholesky(R: MatrixCovariance) -> _Factors | None:
     d, back, root = len(factor), np.argsort(pivots), np.triu(factor[:r])
     inverse = lapack.dtrtri(root[:, :r])[0].T
     null = orthonormal_rows(np.hstack([-root[:, r:].T @ inverse, np.eye(d - r)]))[:, back]
-    root, inverse = (
-        root.take(back, axis=1),
-        np.pad(inverse, ((0, 0), (0, d - r))).take(back, axis=1),
-    )
+    root = root.take(back, axis=1)
+    inverse = np.pad(inverse, ((0, 0), (0, d - r))).take(back, axis=1)
     # The greatest eigenvalue lies between |root[0]|^2 and d, and the least is over 1 / |inverse|^2.
     dropped = np.sum(R.times(null) * null, axis=1)
     if np.any(dropped > NULL_IN_ONE_PASS * root[0] @ root[0] + null**2 @ R.rounding) or (

@@ -107,13 +107,11 @@ def elastic_net_pca(scatter: Array, axes: Array, alpha: float, ridge: float, tol
 
     The state is A', and `scatter` is X'X.
     """
-    G, A, loss, momentum, ahead = (
-        scatter + ridge * np.eye(len(scatter)),
-        None,
-        np.inf,
-        Momentum(),
-        axes,
-    )
+    G = scatter + ridge * np.eye(len(scatter))
+    A = None
+    loss = np.inf
+    momentum = Momentum()
+    ahead = axes
     while True:
         trial = lasso(G, ahead @ scatter, alpha / 2, A)
         cross = trial @ scatter

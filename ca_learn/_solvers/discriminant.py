@@ -18,12 +18,17 @@ class Discriminants(NamedTuple):
     rank: int = 0  # of the data
 
     def rule(self, priors: Array) -> tuple[Array, Array]:
-        """Weights and biases of -|z - z_j|^2 / 2 + log prior_j, less what all classes share."""
+        """Weights and biases of -|z - z_j|^2 / 2 + log prior_j, less what all classes share.
+
+        Of two classes, only the second's against the first.
+        """
         xp = namespace(priors)
         log_priors = xp.where(priors > 0, xp.log(priors + 1e-300), -1e30)
-        return self.class_scores @ self.directions, log_priors - squared_norms(
-            self.class_scores
-        ) / 2
+        weights = self.class_scores @ self.directions
+        biases = log_priors - squared_norms(self.class_scores) / 2
+        if priors.shape[0] == 2:
+            return weights[1:, :] - weights[:1, :], biases[1:] - biases[:1]
+        return weights, biases
 
 
 def discriminants(sample: Sample, priors: Array, shrinkage: Shrinkage) -> Discriminants:

@@ -47,7 +47,7 @@ def online_step(points: Points, centres: Array, seen: Array) -> tuple[Array, Arr
     moved = like(move_centres(centres, found, points.spherical), points.X)
     # An inertia found by updating keeps its digits only if the move took little of it.
     if bounded and (inertia := bounded(double(moved)).inertia) > found.inertia / 2:
-        return moved, found.weights, bounded.labels, inertia
+        return moved, found.weights, bounded.labels, float(inertia)
     labels, _, inertia = label_and_weigh(points, moved)
     return moved, found.weights, labels, inertia
 

@@ -19,7 +19,7 @@ from ca_learn._core.backend import (
     stack,
 )
 from ca_learn._core.covariance import Covariance, MatrixCovariance
-from ca_learn._core.iteration import Step, Steps, accelerate
+from ca_learn._core.iteration import Step, Steps, accelerate, conjugate_gradients
 
 
 def unpack_noise(log_noise: Array, floor: float) -> Array:
@@ -96,22 +96,7 @@ class _Profile:
         def times(x: Array) -> Array:
             return (1 - 2 * leverage + ridge) * x + xp.sum((((V * x) @ V.T) @ V) * V, axis=0)
 
-        residual = -self.gradient - times(step)
-        direction = inverse * residual
-        size = first = float(residual @ direction)
-        for _ in range(30):
-            if (
-                size <= 1e-5 * first
-                or (curvature := float(direction @ (image := times(direction)))) <= 0
-            ):
-                break
-            step, residual = (
-                step + size / curvature * direction,
-                residual - size / curvature * image,
-            )
-            size, previous = float(residual @ (inverse * residual)), size
-            direction = inverse * residual + size / previous * direction
-        return step
+        return step + conjugate_gradients(times, -self.gradient - times(step), 3e-3, 30, inverse)
 
 
 def _starting_uniquenesses(R: Covariance, k: int, floor: float) -> Array:

@@ -5,7 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ca_learn._core.backend import Array, double, like, namespace, on_device, squared_norms
+from ca_learn._core.backend import (
+    Array,
+    double,
+    like,
+    namespace,
+    on_device,
+    squared_norms,
+    to_floats,
+)
 from ca_learn._core.blocks import add, reduce_rows
 from ca_learn._core.eigen import orthonormal_rows, polar
 from ca_learn._core.iteration import Step, Steps
@@ -70,13 +78,16 @@ def fast_ica(
         gz, slope, n = reduce_rows(sums, add, X, width=k, min_rows=max(4 * k, 2**19 // X.shape[1]))
         target = aligned(decorrelate((gz - slope[:, None] * rotation) / n), rotation)
         move = target - rotation
-        change = float(xp.max(squared_norms(move))) / 2  # 1 - cos
+        turn, overlap, agreement = to_floats(
+            xp.max(squared_norms(move)) / 2,  # 1 - cos
+            xp.sum(move * last_move) / (xp.sum(last_move**2) + 1e-300),
+            xp.sum(move * velocity),
+        )
         # Full steps can cycle on real data, so they are shortened while they undo each
         # other. While they agree, momentum carries them along flat valleys.
-        overlap = float(xp.sum(move * last_move) / (xp.sum(last_move**2) + 1e-300))
         length = length / 2 if overlap < -0.5 else min(1.0, length * 1.1)
-        streak = streak + 1 if overlap > 0.5 and float(xp.sum(move * velocity)) > 0 else 0
+        streak = streak + 1 if overlap > 0.5 and agreement > 0 else 0
         velocity = length * move + streak / (streak + 2) * velocity
         rotation = aligned(decorrelate(rotation + velocity), rotation)
         last_move = move
-        yield Step(rotation, change, change <= tol)
+        yield Step(rotation, turn, turn <= tol)

@@ -1,5 +1,7 @@
 """EM for the linear-Gaussian model from the observed entries of a table with gaps."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +18,14 @@ from ca_learn._core.backend import (
     stack,
     zeros,
 )
-from ca_learn._core.blocks import add, map_rows, reduce_rows
+from ca_learn._core.blocks import add, is_streamed, map_rows, reduce_rows
 from ca_learn._core.conventions import rounding_variance
+from ca_learn._core.covariance import Covariance
 from ca_learn._core.iteration import Step, Steps, accelerate
 from ca_learn._core.memory import TooLargeError, fits_in_memory
-from ca_learn._core.moments import effective_size
+from ca_learn._core.moments import block_moments, effective_size, merge, rows_per_block
 from ca_learn._core.products import split_gaps
-from ca_learn._core.sample import describe_for_axes
+from ca_learn._core.sample import Sample, describe_for_axes, from_moments, is_wide
 from ca_learn._core.threads import on_own_threads
 from ca_learn._solvers.factor import unpack_noise
 from ca_learn._solvers.linear_gaussian import LinearGaussian
@@ -42,7 +45,7 @@ class Incomplete(NamedTuple):
     @classmethod
     def of(cls, X: Array, weights: Array) -> "Incomplete":
         # Extrapolated EM magnifies rounding, which must not depend on the memory order.
-        xp, X = namespace(X), X if on_device(X) else np.ascontiguousarray(X)
+        xp, X = namespace(X), X if on_device(X) or is_streamed(X) else np.ascontiguousarray(X)
         present = map_rows(lambda block: double(xp.any(block == block, axis=1)), X)
         weights = present if weights is None else weights * present
 
@@ -69,10 +72,25 @@ class Incomplete(NamedTuple):
         )
         return float(total / xp.sum(self.weights))
 
-    def filled(self, scale: Array) -> Array:
-        """Standardised, with the column's mean in each gap."""
-        factors = reciprocal(scale)
-        return map_rows(lambda block: split_gaps((double(block) - self.mean) * factors)[0], self.X)
+    def filled(
+        self, scale: Array, describe: Callable[[Array, Array], Sample], center: bool = True
+    ) -> Covariance:
+        """The covariance of the standardised table, with the column's mean in each gap."""
+        factors, d = reciprocal(scale), self.X.shape[1]
+
+        def fill(block: Array) -> Array:
+            return split_gaps((double(block) - self.mean) * factors)[0]
+
+        if not is_streamed(self.X) or is_wide(self.X, d):
+            return describe(map_rows(fill, self.X), self.weights).covariance
+        found = reduce_rows(
+            lambda block, w: block_moments(fill(block), w),
+            merge,
+            self.X,
+            self.weights,
+            min_rows=rows_per_block(d, self.X),
+        )
+        return from_moments(found, center).covariance
 
 
 @on_own_threads
@@ -108,11 +126,9 @@ def incomplete_em(
             z, spread, log_density = model.posterior(block, True, n)
             values, seen = split_gaps(block)
             spread += z[:, :, None] * z[:, None, :]
-            flat, seen, weighted = (
-                xp.reshape(spread, (-1, k * k)),
-                seen * w[:, None],
-                z * w[:, None],
-            )
+            flat = xp.reshape(spread, (-1, k * k))
+            seen = seen * w[:, None]
+            weighted = z * w[:, None]
             by_column = seen.T @ flat, seen.T @ z, xp.sum(seen, axis=0)
             with_values = values.T @ weighted, w @ values, w @ values**2
             return *by_column, *with_values, w @ flat, w @ z, w @ log_density
@@ -120,8 +136,8 @@ def incomplete_em(
         sums = reduce_rows(expectations, add, data.X, shares, width=k * k // 2, min_rows=32)
         return _maximise(sums[:-1], k, floor, isotropic, center), -float(sums[-1])
 
-    sample = describe_for_axes(data.filled(scale), data.weights, k, center=center)
-    variances, axes, remainder = principal_axes(sample.covariance, k, precision(data.X))
+    filled = data.filled(scale, partial(describe_for_axes, k=k, center=center), center)
+    variances, axes, remainder = principal_axes(filled, k, precision(data.X))
     noise = max(remainder / max(d - k, 1), 1e-3 * float(variances[0]) / d, floor)
     start = [axes * xp.sqrt(variances)[:, None], zeros((1, d), scale)]
     start.append(xp.log(start[1] + noise))

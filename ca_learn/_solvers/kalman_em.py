@@ -68,11 +68,9 @@ def _expected_rows(system: System, X: Array, Z: Array, P: Array) -> tuple[Array,
         carry = np.eye(len(R))  # from the noise of what is seen to the noise of all
         carry[lost] = 0
         carry[np.ix_(lost, ~lost)] = _regress(R[lost][:, ~lost], R[~lost][:, ~lost])
-        fitted, slope, spread = (
-            Z[rows] @ C.T + system.observation_offset,
-            C - carry @ C,
-            P[rows].sum(axis=0),
-        )
+        fitted = Z[rows] @ C.T + system.observation_offset
+        slope = C - carry @ C
+        spread = P[rows].sum(axis=0)
         X[rows] = fitted + np.nan_to_num(X[rows] - fitted) @ carry.T
         with_states += slope @ spread
         with_itself += slope @ spread @ slope.T + len(rows) * (R - carry @ R)
@@ -101,10 +99,8 @@ def _maximise(
 
     X = np.vstack(sequences)
     kept = ~np.isnan(X).all(axis=1)
-    Z, P = (
-        np.vstack([s.means for s in found])[kept],
-        np.concatenate([s.covariances for s in found])[kept],
-    )
+    Z = np.vstack([s.means for s in found])[kept]
+    P = np.concatenate([s.covariances for s in found])[kept]
     (X, with_states, with_itself), spread = _expected_rows(system, X[kept], Z, P), P.sum(axis=0)
     if "observation" in free:
         centred = Z - Z.mean(axis=0)
@@ -134,25 +130,15 @@ def learn(given: System, sequences: list[Array], k: int, tol: float) -> Steps:
     filled = _interpolated(X - origin)
     sensors = _step_sizes(filled)
     start, states = _start(given.rescaled(np.ones(k), 1 / sensors), filled / sensors, k)
-    start, sequences = (
-        start.rescaled(1 / states, np.ones(len(sensors))),
-        [(s - origin) / sensors for s in sequences],
-    )
+    start = start.rescaled(1 / states, np.ones(len(sensors)))
+    sequences = [(s - origin) / sensors for s in sequences]
     log_scales = np.sum(~np.isnan(X) * np.log(sensors))
     ends = np.cumsum([getattr(start, name).size for name in free])[:-1]
 
     # Covariances travel as square roots, so that any extrapolation is a valid one.
     def pack(system: System) -> Array:
-        return np.concatenate(
-            [
-                (
-                    square_root(getattr(system, name))
-                    if name in _COVARIANCES
-                    else getattr(system, name)
-                ).ravel()
-                for name in free
-            ]
-        )
+        parts = ((name in _COVARIANCES, getattr(system, name)) for name in free)
+        return np.concatenate([(square_root(p) if is_cov else p).ravel() for is_cov, p in parts])
 
     def unpack(point: Array) -> System:
         parts = {

@@ -161,12 +161,10 @@ def run_smoother(
     k = len(F)
     surprise, work, steady = np.zeros(k), np.zeros((k, k)), False
     for t in range(len(means) - 2, -1, -1):
-        J, remainder, P, later = (
-            gains[which[t]],
-            remainders[which[t]],
-            covariances[t],
-            covariances[t + 1],
-        )
+        J = gains[which[t]]
+        remainder = remainders[which[t]]
+        P = covariances[t]
+        later = covariances[t + 1]
         for i in range(k):
             surprise[i] = means[t + 1, i]
             for s in range(k):

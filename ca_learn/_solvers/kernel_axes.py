@@ -11,7 +11,6 @@ from scipy.linalg import lapack
 from ca_learn._core.backend import (
     EPS,
     Array,
-    beside,
     cast,
     double,
     is_dask,
@@ -37,6 +36,8 @@ from ca_learn._core.products import project
 from ca_learn._core.sample import describe_for_axes, from_moments
 from ca_learn._core.threads import serial_blas
 
+USE_LANDMARKS = "Set n_landmarks, for instance to 1000, which takes memory linear in the rows."
+
 
 class KernelAxes(NamedTuple):
     eigenvalues: Array  # (r,) of the centred kernel matrix: the positive ones, at most k
@@ -45,15 +46,19 @@ class KernelAxes(NamedTuple):
     trace: float
     scores: Array = None  # (r, n) of the training rows, where they come for free
 
+    @property
+    def total(self) -> float:
+        """What shares are of: an indefinite kernel's trace can be less than its positive part."""
+        return max(self.trace, float(namespace(self.eigenvalues).sum(self.eigenvalues))) or 1.0
+
 
 def _by_krylov(n: int, k: int) -> bool:
     return krylov_cost(n, k, 2 * THIN_PRODUCT * n**2) < dense_cost(n, k)
 
 
 def require_kernel_matrix(X: Array, k: int) -> None:
-    way_out = "Set n_landmarks, for instance to 1000, which takes memory linear in the rows."
     n = X.shape[0]
-    require_square(n, 0.55 + 5 * k / n if _by_krylov(n, k) else 5, X, way_out)
+    require_square(n, 0.55 + 5 * k / n if _by_krylov(n, k) else 5, X, USE_LANDMARKS)
 
 
 def centred_matrix(K: SymmetricTiles, weights: Array) -> tuple[Array, Array]:
@@ -170,29 +175,3 @@ def kernel_scores(similarity: Similarity, X: Array, baseline: Array, coefficient
     return map_rows(
         of_block, X, width=baseline.shape[0], min_rows=min(256, 2**22 // baseline.shape[0] + 1)
     )
-
-
-def additive_constant(distances: Array, method: str) -> float:
-    """The least constant that makes distances Euclidean.
-
-    Lingoes adds twice it to the squares. Cailliez adds it to the distances: the least
-    eigenvalue's vector gives a quadratic whose root is a better lower bound, repeatedly.
-    """
-    xp, n = namespace(distances), distances.shape[0]
-    off_diagonal = 1 - beside(np.eye(n), distances)
-    constant, scale = 0.0, float(xp.max(distances))
-    for _ in range(100):
-        squares = (distances + constant * off_diagonal) ** 2 / 2
-        squares = squares - xp.mean(squares, axis=0)
-        # The last term moves the constant vector's eigenvalue away from zero.
-        values, vectors = eigenpairs(
-            squares - xp.mean(squares, axis=1, keepdims=True) - scale**2 / n, 1
-        )
-        deficit, v = float(values[0]), vectors[0, :]
-        if deficit <= 1e-13 * n * scale**2:
-            break
-        if method == "lingoes":
-            return deficit
-        linear, fixed = float(v @ distances @ v), float(v @ distances**2 @ v)
-        constant = linear + (linear**2 + fixed) ** 0.5
-    return constant

@@ -13,7 +13,12 @@ from ca_learn._core.memory import require_square
 from ca_learn._core.moments import block_moments, effective_size, merge, require_moments
 from ca_learn._core.sample import describe, from_moments
 from ca_learn._solvers.canonical import Views
-from ca_learn._solvers.kernel_axes import centred_matrix, feature_map, pivoted_feature_map
+from ca_learn._solvers.kernel_axes import (
+    USE_LANDMARKS,
+    centred_matrix,
+    feature_map,
+    pivoted_feature_map,
+)
 from ca_learn._solvers.regression import Regress, regress_by_kernel, regress_by_moments
 
 LinearMap = tuple[Array, Array, Array]
@@ -39,7 +44,7 @@ class _Features(NamedTuple):
         if side.kernel is None:
             return cls(double, side.rows.shape[1])
         if side.landmarks is None and side.kernel.is_positive:
-            require_square(len(side.rows), 4, side.rows, "Set n_landmarks.")
+            require_square(len(side.rows), 4, side.rows, USE_LANDMARKS)
             pivots, to_features = pivoted_feature_map(kernel_matrix(side.kernel, double(side.rows)))
             points = double(side.rows[pivots])
         else:
@@ -90,10 +95,8 @@ def pose(x: Side, y: Side, weights: Array, ridge_for: Callable[[float, float], f
             of_block, merge, x.rows, y.rows, weights, width=width, min_rows=min(2 * width, 2048)
         )
         sample = from_moments(found)
-    views, (x_mean, y_mean) = (
-        Views(sample.covariance, left.width),
-        np.split(sample.mean, [left.width]),
-    )
+    views = Views(sample.covariance, left.width)
+    x_mean, y_mean = np.split(sample.mean, [left.width])
     ridge = ridge_for(float(views.x.diagonal().sum()), sample.n)
     return Problem(
         regress_by_moments(views, ridge),
@@ -110,12 +113,7 @@ def _pose_dual(
     x: Side, y: Side, weights: Array, ridge_for: Callable[[float, float], float]
 ) -> Problem:
     n_rows = x.rows.shape[0]
-    require_square(
-        n_rows,
-        1.6,
-        x.rows,
-        "Set n_landmarks, for instance to 1000, which takes memory linear in the rows.",
-    )
+    require_square(n_rows, 1.6, x.rows, USE_LANDMARKS)
     weights = np.ones(n_rows) if weights is None else weights
     shares, n = weights / weights.sum(), effective_size(weights.sum(), count(weights > 0))
     right = _Features.for_side(y)

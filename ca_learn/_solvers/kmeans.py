@@ -18,6 +18,7 @@ from ca_learn._core.backend import (
     on_device,
     rows_of,
     squared_norms,
+    to_floats,
 )
 from ca_learn._core.blocks import add, map_rows, reduce_rows
 from ca_learn._core.distances import Anchors, unit_rows
@@ -30,14 +31,14 @@ class Clusters(NamedTuple):
 
     pulls: Array  # (k, d) the weighted sum of (row - centre) over each cluster
     weights: Array  # (k,)
-    inertia: float
+    inertia: Any  # a scalar, which may be on a device
 
     def about(self, shifts: Array) -> "Clusters":
         """The same clusters, measured from centres moved by `shifts`."""
         pulls = -self.weights[:, None] * shifts
         pulls += self.pulls
-        vecdot = namespace(shifts).vecdot
-        gain = float(namespace(shifts).sum(vecdot(shifts, self.pulls) + vecdot(shifts, pulls)))
+        xp = namespace(shifts)
+        gain = xp.sum(xp.vecdot(shifts, self.pulls) + xp.vecdot(shifts, pulls))
         return Clusters(pulls, self.weights, self.inertia - gain)
 
 
@@ -81,7 +82,9 @@ def centre_gaps(centres: Array) -> Array:
 
 def anchors_for(centres: Array, X: Array) -> Anchors:
     """Precise enough to tell the two closest centres apart."""
-    if sparse.issparse(X):  # never measured by differences, so float64 is the best there is
+    # Sparse rows have no plain differences to fall back on, and a device would have to stop
+    # and tell the host whether float32 will do.
+    if sparse.issparse(X) or on_device(X):
         return Anchors(double(like(centres, X)))
     resolution = 1e-4 * float(namespace(centres).min(centre_gaps(centres)))
     return Anchors(like(centres, X), resolution)
@@ -119,12 +122,13 @@ def assign(
             scores, lengths = anchors.scores(block, (rows, None)), squared_norms(rows)
             labels = xp.argmin(scores, axis=1)
             distances = double(xp.take_along_axis(scores, labels[:, None], axis=1)[:, 0] + lengths)
-            if anchors.by_differences or xp.sum(distances) < 0.1 * xp.sum(lengths):  # it cancelled
+            may_cancel = anchors.by_differences or on_device(block)
+            if may_cancel or xp.sum(distances) < 0.1 * xp.sum(lengths):
                 rows, origins = like(block, rows) - rows_of(anchors.points, labels), 0.0
                 distances = double(squared_norms(rows))
         sums, weights = group_sums(rows, labels, k, w)
         pulls = double(sums) - weights[:, None] * origins
-        inertia = float(xp.sum(distances) if w is None else distances @ w)
+        inertia = xp.sum(distances) if w is None else distances @ w
         return pulls, weights, inertia, [labels] if keep_labels else []
 
     pulls, weights, inertia, labels = points.reduce(of_block, add, k)
@@ -178,11 +182,16 @@ def lloyd(
     while True:
         found = assign_to(centres)
         moved = move_centres(centres, found, points.spherical)
-        loss, centres = max(found.about(moved - centres).inertia, 0.0), moved
-        # Below this, a move is the rounding of the sums or of the centres themselves.
-        noise = 1e-13 * loss + 1e-30 * float(found.weights @ squared_norms(centres))
-        converged = found.inertia - loss <= tol * loss + noise
-        if xp.any(found.weights <= 0):
+        before, after, size, lightest = to_floats(
+            found.inertia,
+            found.about(moved - centres).inertia,
+            found.weights @ squared_norms(moved),
+            xp.min(found.weights),
+        )
+        loss, centres = max(after, 0.0), moved
+        # Below the last two terms, a move is the rounding of the sums or of the centres.
+        converged = before - loss <= tol * loss + 1e-13 * loss + 1e-30 * size
+        if lightest <= 0:
             centres = _refill(points, moved, found.weights <= 0)
             converged = converged and bool(xp.all(centres == moved))
         yield Step(centres, loss, converged)

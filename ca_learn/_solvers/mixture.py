@@ -8,9 +8,9 @@ from scipy.special import logsumexp
 
 from ca_learn._core.backend import EPS, Array, squared_norms
 from ca_learn._core.blocks import map_rows
-from ca_learn._core.covariance import FactoredCovariance
 from ca_learn._core.iteration import Step, Steps, accelerate, run
 from ca_learn._core.neighbors import nearest_neighbors
+from ca_learn._core.reduced_rank import leading_directions
 from ca_learn._core.sample import describe_for_axes
 from ca_learn._core.sampling import draw_rows
 from ca_learn._core.threads import on_own_threads, parallel_map
@@ -38,15 +38,11 @@ class Mixture(NamedTuple):
         noise bounds what can cancel.
         """
         (c, k, d), origin = self.loadings.shape, self.weights @ self.means
-        means, variances = (
-            self.means - origin,
-            np.sum(self.loadings**2, axis=2) + self.noise[:, None],
-        )
+        means = self.means - origin
+        variances = np.sum(self.loadings**2, axis=2) + self.noise[:, None]
         shrunk = self.loadings / np.sqrt(variances)[:, :, None]
-        directions, along = (
-            np.vstack([means, shrunk.reshape(-1, d)]),
-            np.einsum("ckd,cd->ck", shrunk, means),
-        )
+        directions = np.vstack([means, shrunk.reshape(-1, d)])
+        along = np.einsum("ckd,cd->ck", shrunk, means)
         log_det = (
             np.log(variances).sum(axis=1) + (d - k) * np.log(self.noise) + d * np.log(2 * np.pi)
         )
@@ -105,7 +101,7 @@ def _plane_labels(X: Array, c: int, k: int, rng: np.random.Generator) -> Array:
     lengths = squared_norms(X)
     for near in nearest_neighbors(X[rng.choice(len(X), 12 * c)], X, min(len(X), 4 * k + 6))[1]:
         mean = X[near].mean(axis=0)
-        axes = FactoredCovariance(X[near] - mean, 0 * mean).spectrum(k)[1]
+        axes = leading_directions(X[near] - mean, k)[1]
         inside = squared_norms(X @ axes.T - axes @ mean)
         residuals.append((lengths - 2 * X @ mean + mean @ mean - inside).clip(0) ** 0.25)
     costs = np.array(residuals)

@@ -85,7 +85,7 @@ def label_and_weigh(points: Points, centres: Array) -> tuple[Array, Array, float
     if not by_differences(points.X, centres.shape[0]):
         found, runs = assign(points, double(centres), keep_labels=not is_dask(points.X))
         labels = labels_of(points, centres) if is_dask(points.X) else stack(runs)
-        return labels, found.weights, found.inertia
+        return labels, found.weights, float(found.inertia)
     (labels, squares), w = _measure(points, centres), points.weights
     inertia = np.sum(squares if w is None else squares * w, dtype=float)
     return labels, double(np.bincount(labels, w, len(centres))), float(inertia)

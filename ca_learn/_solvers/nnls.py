@@ -14,10 +14,10 @@ from ca_learn._core.backend import (
     eye,
     namespace,
     reciprocal,
-    rows_of,
     stack,
 )
 from ca_learn._core.blocks import CACHE_ENTRIES
+from ca_learn._core.iteration import settle_rows
 from ca_learn._core.threads import even_slices, n_threads, parallel_map
 
 
@@ -87,32 +87,28 @@ def _pivot_in_batches(G: Array, B: Array, F: Array) -> Array:
 
 
 def _pivot(G: Array, B: Array, free: Array) -> Array:
-    """Block principal pivoting (Judice and Pires, 1994), with a problem per row."""
+    """Block principal pivoting (Judice and Pires, 1994), with a problem per row.
+
+    A row of the state has the solution, which unknowns are free, the fewest that were ever
+    wrong, and the patience left for exchanging them all.
+    """
     xp, k = namespace(B), B.shape[1]
-    identity, slack = eye(k, B), 1e-12 * xp.max(xp.abs(B), axis=1, keepdims=True)
-    fewest, patience = 0 * B[:, 0] + k + 1, 0 * B[:, 0]
-    rounds: list[tuple[Array, Array]] = []
-    for _ in range(20 * k + 20):
-        mask = cast(free, B.dtype)
+    identity = eye(k, B)
+
+    def exchange(state: Array, B: Array, slack: Array, G: Array = G) -> tuple[Array, Array]:
+        mask, fewest, patience = state[:, k:-2], state[:, -2:-1], state[:, -1:]
+        free = mask > 0
         system = xp.where(free[:, :, None] & free[:, None, :], G, identity)
         F = xp.linalg.solve(system, (B * mask)[:, :, None])[:, :, 0]
         wrong = xp.where(free, F, gram_times(G, F.T).T - B) < -slack
-        n_wrong = xp.sum(cast(wrong, B.dtype), axis=1)
-        rounds.append((F, n_wrong > 0))
-        (left,) = xp.nonzero(n_wrong > 0)
-        if left.shape[0] == 0:
-            break
+        counted = xp.cumulative_sum(cast(wrong, B.dtype), axis=1)
+        n_wrong = counted[:, -1:]
         # Exchanging all at once can cycle; exchanging only the first cannot.
         patience = xp.where(n_wrong < fewest, 3.0, patience - 1)
-        first = xp.cumulative_sum(cast(wrong, B.dtype), axis=1) == 1
-        free = free ^ (wrong & (first | (patience >= 0)[:, None]))
-        fewest = xp.minimum(fewest, n_wrong)
-        B, free, slack, fewest, patience = (
-            rows_of(a, left) for a in (B, free, slack, fewest, patience)
-        )
-        G = G if G.ndim == 2 else rows_of(G, left)
-    F = rounds.pop()[0]
-    for earlier, went_on in reversed(rounds):
-        position = at_least(xp.cumulative_sum(cast(went_on, xp.int64)) - 1, 0)
-        F = xp.where(went_on[:, None], rows_of(F, position), earlier)
-    return at_least(F, 0.0)
+        mask = cast(free ^ (wrong & ((counted == 1) | (patience >= 0))), B.dtype)
+        return stack([F, mask, xp.minimum(fewest, n_wrong), patience], axis=1), n_wrong[:, 0] > 0
+
+    start = stack([B, cast(free, B.dtype), 0 * B[:, :1] + k + 1, 0 * B[:, :1]], axis=1)
+    slack, own_grams = 1e-12 * xp.max(xp.abs(B), axis=1, keepdims=True), [G] * (G.ndim == 3)
+    settled = settle_rows(exchange, start, B, slack, *own_grams, max_iter=20 * k + 20)
+    return at_least(settled[:, :k], 0.0)

@@ -22,12 +22,10 @@ def sweep_columns(
                 for s in range(width):
                     step[s] = right[s] + row[s]
                 for i in range(0, k - 3, 4):
-                    a, b, c, d = (
-                        F[i, first:last],
-                        F[i + 1, first:last],
-                        F[i + 2, first:last],
-                        F[i + 3, first:last],
-                    )
+                    a = F[i, first:last]
+                    b = F[i + 1, first:last]
+                    c = F[i + 2, first:last]
+                    d = F[i + 3, first:last]
                     p, q, r, t = G[j, i], G[j, i + 1], G[j, i + 2], G[j, i + 3]
                     for s in range(width):
                         step[s] -= p * a[s] + q * b[s] + r * c[s] + t * d[s]

@@ -15,8 +15,9 @@ from ca_learn._core.backend import (
 )
 from ca_learn._core.blocks import row_blocks
 from ca_learn._core.conventions import signs
-from ca_learn._core.covariance import FactoredCovariance, MatrixCovariance, gram
+from ca_learn._core.covariance import FactoredCovariance, MatrixCovariance
 from ca_learn._core.distances import unit_rows
+from ca_learn._core.gram import gram
 from ca_learn._core.reduced_rank import leading_directions
 from ca_learn._core.threads import parallel_map, serial_blas
 from ca_learn._core.whitening import Whitening

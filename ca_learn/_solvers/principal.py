@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from ca_learn._core.backend import EPS, Array, count, namespace, pad_rows, to_numpy, zeros
+from ca_learn._core.backend import EPS, Array, count, namespace, pad_rows, to_numpy
 from ca_learn._core.conventions import fix_signs
-from ca_learn._core.covariance import Covariance, FactoredCovariance
+from ca_learn._core.covariance import Covariance
 from ca_learn._core.eigen import complete_rows
+from ca_learn._core.reduced_rank import leading_directions
 
 
 class Axes(NamedTuple):
@@ -87,7 +88,7 @@ def isotropic_noise(found: Axes, rounding: Array) -> float:
 def axes_of_model(loadings: Array, noise: float, k: int, eps: float) -> Axes:
     """The k leading eigenpairs of W'W + noise I."""
     d = loadings.shape[1]
-    values, axes = FactoredCovariance(loadings, zeros(d, loadings)).spectrum(k)
+    values, axes = leading_directions(loadings, k)
     return Axes(
         pad_rows(values, k) + noise, fix_signs(complete_rows(axes, k), eps), (d - k) * noise
     )

@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ca_learn._core.backend import Array, pad_rows, squared_norms
-from ca_learn._core.covariance import FactoredCovariance
+from ca_learn._core.covariance import MatrixCovariance
+from ca_learn._core.gram import gram
 from ca_learn._core.iteration import Step, Steps, settle_rows
 from ca_learn._core.products import split_gaps
+from ca_learn._core.reduced_rank import leading_directions
 from ca_learn._solvers.reweighted import solve_rows
 
 _BALANCE = 3e-3  # the relative dual residual; the objective is then good to about its square
@@ -20,19 +22,14 @@ class LowRank(NamedTuple):
     scales: Array = None  # (d,) of the M-estimator's loss
 
 
-def _leading(M: Array, k: int | None) -> tuple[Array, Array]:
-    values, axes = FactoredCovariance(M, np.zeros(M.shape[1])).spectrum(k)
-    return np.sqrt(values), axes
-
-
 def _shrink_singular_values(M: Array, threshold: float, guess: int) -> tuple[Array, Array, float]:
     """Scores and axes of the result, and its nuclear norm, from the smaller Gram matrix."""
     wide = M.shape[0] < M.shape[1]
     tall = M.T if wide else M
-    gram = FactoredCovariance(tall, np.zeros(tall.shape[1])).one_pass()
+    scatter = MatrixCovariance(gram(tall), np.zeros(tall.shape[1]))
     k = min(guess + guess // 4 + 2, tall.shape[1])
     while (
-        len(values := (found := gram.spectrum(k))[0]) == k < tall.shape[1]
+        len(values := (found := scatter.spectrum(k))[0]) == k < tall.shape[1]
         and values[-1] > threshold**2
     ):
         k = min(4 * k, tall.shape[1])
@@ -125,7 +122,7 @@ def m_estimator(X: Array, k: int, tol: float) -> Steps:
     unit = np.median(np.abs(values[values != 0])) if values.any() else 1.0
     values, ones = values / unit, np.ones(len(X))
     clipped = values.clip(-(bound := 2 * _scales(values, seen, 1e-6)), bound)
-    W, mean = pad_rows(_leading(clipped, k)[1], k), 0 * middle
+    W, mean = pad_rows(leading_directions(clipped, k)[1], k), 0 * middle
     Z = clipped @ W.T
     errors, loss = values - Z @ W, np.inf
     scales, annealing = 3 * _scales(errors, seen, 1e-6), True

@@ -84,7 +84,7 @@ def _settle(sample: Points, seeds: Array, k: int) -> tuple[Array, Array]:
     xp, total = namespace(seeds), float(namespace(seeds).sum(sample.weights))
     one_row = total / min(_sample_size(k), effective_size(total, sample.X.shape[0]))
     weights = zeros(seeds.shape[0], seeds)
-    for _ in range(3):
+    for step in range(8):
         anchors, members = anchors_for(seeds, sample.X), at_least(weights / one_row, 1.0)
         labels = sample.map(partial(_cheapest, anchors, members / (members + 1)), seeds.shape[0])
         rows, rest = anchors.centred(sample.X)
@@ -92,6 +92,8 @@ def _settle(sample: Points, seeds: Array, k: int) -> tuple[Array, Array]:
         origin = double(anchors.origin if rest is None else anchors.origin - rest)
         means = origin + scale_rows(double(sums), reciprocal(weights))
         seeds = xp.where(weights[:, None] > 0, means, seeds)
+        if step >= 2 and xp.max(weights) < 2.5 * xp.mean(weights):
+            break  # no cluster is hoarding the rows
     return seeds, weights
 
 

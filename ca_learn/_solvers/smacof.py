@@ -96,10 +96,8 @@ def smacof(
 def place(targets: Array, Z: Array) -> Array:
     """Minimise each new point's own stress; NaN targets are left out."""
     seen = ~np.isnan(targets)
-    targets, shares = (
-        np.where(seen, targets, 0),
-        seen / np.maximum(seen.sum(axis=1, keepdims=True), 1),
-    )
+    targets = np.where(seen, targets, 0)
+    shares = seen / np.maximum(seen.sum(axis=1, keepdims=True), 1)
     closeness = seen / (targets**2 + 1e-300 + 1e-24 * targets.max(axis=1, keepdims=True) ** 2)
     closeness = (closeness / (closeness.max(axis=1, keepdims=True) + 1e-300)) ** 2
     start = closeness @ Z / (closeness.sum(axis=1, keepdims=True) + 1e-300)

@@ -20,6 +20,7 @@ from ca_learn._core.backend import (
     namespace,
     positive_solver,
     stack,
+    to_floats,
     zeros,
 )
 from ca_learn._core.blocks import add, map_rows, reduce_rows
@@ -45,20 +46,20 @@ class Problem(NamedTuple):
         total = coefficients @ self.rows
         return total if self.rest is None else total - coefficients.sum() * self.rest
 
-    def primal(self, w: Array, decisions: Array) -> float:
+    def primal(self, w: Array, decisions: Array) -> Array:
         hinge = at_least(1 - self.signs * decisions, 0.0)
-        return float(w @ w / 2 + self.costs @ (hinge * hinge if self.squared else hinge))
+        return w @ w / 2 + self.costs @ (hinge * hinge if self.squared else hinge)
 
-    def dual(self, alpha: Array) -> float:
+    def dual(self, alpha: Array) -> Array:
         """A lower bound on the optimum; the heavier class is scaled to balance the other."""
         xp, a = namespace(alpha), self.costs * alpha
         if self.intercept:
-            total, excess = float(xp.sum(a)), float(a @ self.signs)
+            total, excess = xp.sum(a), a @ self.signs
             heavier = cast(self.signs * excess > 0, a.dtype)
             a = a * (1 - heavier * (2 * abs(excess) / (total + abs(excess) + 1e-300)))
         w = self.combine(a * self.signs)
         curvature = a @ (a / self.costs) / 4 if self.squared else 0.0
-        return float(xp.sum(a) - w @ w / 2 - curvature)
+        return xp.sum(a) - w @ w / 2 - curvature
 
 
 class Solution(NamedTuple):
@@ -120,18 +121,17 @@ def interior_point(
     )
     slacks, total_barrier = slacks[:pairs, :], pairs * float(costs @ barrier)
 
-    def complementarity(duals: Array, slacks: Array) -> float:
-        return float(xp.sum((duals * slacks) @ costs))
+    def complementarity(duals: Array, slacks: Array) -> Array:
+        return xp.sum((duals * slacks) @ costs)
 
-    def direction(wanted: Array) -> tuple[Array, Array, Array, float]:
-        """Newton's step toward duals * slacks = wanted, and how far it may go."""
+    def direction(wanted: Array) -> tuple[Array, Array, Array, Array]:
+        """Newton's step toward duals * slacks = wanted, and 1 / how far it may go."""
         push = wanted / duals - slacks
         right = (xp.sum(side * push, axis=0) - infeasibility) / stiffness
         dw = solve(((duals[0, :] + right) * costs) @ A - ridge * w)
         d_duals = side * (right - (A @ dw) / stiffness)
         d_slacks = push - ratios * d_duals
-        fastest = -float(xp.min(xp.minimum(d_duals / duals, d_slacks / slacks)))
-        return dw, d_duals, d_slacks, 1 / max(fastest, 1e-300)
+        return dw, d_duals, d_slacks, -xp.min(xp.minimum(d_duals / duals, d_slacks / slacks))
 
     def weighted_gram(block: Array, weights: Array) -> Array:
         block = block * weights[:, None]
@@ -147,23 +147,22 @@ def interior_point(
         normal = reduce_rows(weighted_gram, add, A, xp.sqrt(costs / stiffness), min_rows=2 * d)
         solve = positive_solver(normal + identity * (ridge + 1e-15 * xp.linalg.diagonal(normal)))
         mu = complementarity(duals, slacks)
-        _, d_duals, d_slacks, reach = direction(0 * duals)
-        reach = min(reach, 1.0)
+        _, d_duals, d_slacks, rate = direction(0 * duals)
+        reach = 1 / at_least(rate, 1.0)
         centring = (complementarity(duals + reach * d_duals, slacks + reach * d_slacks) / mu) ** 3
-        dw, d_duals, d_slacks, reach = direction(
+        dw, d_duals, d_slacks, rate = direction(
             centring * mu / total_barrier * barrier - d_duals * d_slacks
         )
-        length = min(1.0, 0.995 * reach)
+        length = 0.995 / at_least(rate, 0.995)
         w, duals, slacks = w + length * dw, duals + length * d_duals, slacks + length * d_slacks
 
         margins, alpha = A @ w, duals[0, :]
-        loss = small.primal(w[:d], margins * problem.signs)
-        gap = (loss - small.dual(alpha)) / loss
+        primal = small.primal(w[:d], margins * problem.signs)
+        loss, bound, b, mu = to_floats(primal, small.dual(alpha), w[d], mu)
+        gap = (loss - bound) / loss
         if gap < best.gap or (best.gap == 1 and loss < best_loss):
             support = cast(alpha / xp.max(alpha) > slacks[0, :] * barrier, alpha.dtype)
-            best, best_loss = (
-                Solution(w[:d], float(w[d]), alpha * support, min(max(gap, 0.0), 1.0)),
-                loss,
-            )
+            best = Solution(w[:d], b, alpha * support, min(max(gap, 0.0), 1.0))
+            best_loss = loss
         exhausted = mu < 1e-15 * loss  # rounding allows no more
         yield Step(best._replace(w=back(best.w)), best_loss, best.gap <= tol or exhausted)

@@ -10,8 +10,8 @@ import numpy as np
 
 from ca_learn._core.backend import Array, dense, positive_solver, squared_norms
 from ca_learn._core.blocks import add
+from ca_learn._core.gram import cross_products
 from ca_learn._core.iteration import Step, Steps
-from ca_learn._core.moments import cross_products
 from ca_learn._core.threads import even_slices, parallel_fold
 from ca_learn._solvers.svm_interior import Problem, Solution
 
@@ -26,16 +26,12 @@ def cost(n: int, d: int) -> float:
 def _curvature(problem: Problem, size: float, rows: np.ndarray) -> Array:
     """The cost-weighted Gram matrix of these rows, with a column for the intercept."""
     # For the hinge it only guides damped steps, and single precision will do.
-    d, dtype = (
-        problem.rows.shape[1],
-        np.float32 if not problem.squared and 1e-20 < size < 1e20 else float,
-    )
+    d = problem.rows.shape[1]
+    dtype = np.float32 if not problem.squared and 1e-20 < size < 1e20 else float
 
     def of_part(part: slice) -> Array:
-        block, roots = (
-            np.empty((part.stop - part.start, d + 1), dtype),
-            np.sqrt(problem.costs[rows[part]]),
-        )
+        block = np.empty((part.stop - part.start, d + 1), dtype)
+        roots = np.sqrt(problem.costs[rows[part]])
         block[:, :d], block[:, d] = dense(problem.rows[rows[part]]), problem.intercept
         if problem.rest is not None:
             block[:, :d] -= problem.rest
@@ -69,11 +65,9 @@ def smoothed_newton(problem: Problem, tol: float) -> Steps:
     (n, d), top = rows.shape, np.inf if problem.squared else 1.0
     curvature = partial(_curvature, problem, float(costs @ squared_norms(rows)))
     w, b, margins = np.zeros(d), 0.0, np.zeros(n)
-    ridge, curved, gram = (
-        np.r_[np.ones(d), not problem.intercept],
-        np.ones(n, bool),
-        curvature(np.arange(n)),
-    )
+    ridge = np.r_[np.ones(d), not problem.intercept]
+    curved = np.ones(n, bool)
+    gram = curvature(np.arange(n))
     # Rare features may have no row in the corner; a trace of the others keeps their steps short.
     damping = gram.diagonal() * (1e-12 if problem.squared else 1e-4)
     alpha, pulled = np.zeros(n), np.zeros(d)

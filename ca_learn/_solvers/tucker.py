@@ -4,24 +4,21 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from ca_learn._core.backend import (
     Array,
     count,
     double,
     like,
     namespace,
+    on_device,
     precision,
-    reciprocal,
     squared_norms,
-    zeros,
 )
 from ca_learn._core.conventions import fix_signs
-from ca_learn._core.covariance import FactoredCovariance
 from ca_learn._core.eigen import complete_rows
-from ca_learn._core.iteration import Step, Steps, accelerate, run
+from ca_learn._core.iteration import Step, Steps
 from ca_learn._core.products import times_transpose
+from ca_learn._core.reduced_rank import leading_directions
 from ca_learn._core.threads import on_own_threads
 
 Ranks = Sequence[int | None]
@@ -67,14 +64,18 @@ def energy(T: Array) -> float:
     return float(xp.sum(double(squared_norms(xp.reshape(T, (T.shape[0], -1))))))
 
 
-def spectrum_along(T: Array, axis: int, rank: int | None = None) -> tuple[Array, Array]:
-    """Squared singular values and left vectors of T unfolded along an axis."""
+def _fibres(T: Array, axis: int) -> Array:
+    """The vectors along an axis, as rows."""
     xp, size = namespace(T), T.shape[axis]
     if axis == 0:
-        fibres = xp.reshape(T, (size, -1)).T
-    else:
-        fibres = xp.reshape(xp.moveaxis(T, axis, -1), (-1, size))
-    return FactoredCovariance(fibres, double(zeros(size, T))).spectrum(rank)
+        return xp.reshape(T, (size, -1)).T
+    return xp.reshape(xp.moveaxis(T, axis, -1), (-1, size))
+
+
+def _leading_vectors(fibres: Array, rank: int) -> Array:
+    if on_device(fibres):  # the route through a Gram matrix asks the host about the rank
+        return namespace(fibres).linalg.svd(double(fibres), full_matrices=False)[2]
+    return leading_directions(fibres, rank)[1]
 
 
 def _factor(T: Array, vectors: Array, rank: int) -> Array:
@@ -104,7 +105,7 @@ def n_mode_svd(T: Array, ranks: Ranks | float, sequential: bool) -> Decompositio
         rank = None if isinstance(ranks, float) else ranks[j]
         if rank is None and not isinstance(ranks, float):
             continue
-        values, vectors = spectrum_along(core if sequential else T, j, rank)
+        values, vectors = leading_directions(_fibres(core if sequential else T, j), rank)
         if rank is None:
             tails = xp.cumulative_sum(xp.flip(values), include_initial=True)
             dropped = min(count(tails <= allowance / (T.ndim - done)), max(values.shape[0], 1)) - 1
@@ -122,7 +123,7 @@ def sweep(T: Array, factors: list[Array]) -> Decomposition:
     for j in reversed(range(T.ndim)):
         if factors[j] is not None:
             rank, projected = factors[j].shape[0], compress(T, factors[:j])
-            factors[j] = _factor(T, spectrum_along(projected, j, rank)[1], rank)
+            factors[j] = _factor(T, _leading_vectors(_fibres(projected, j), rank), rank)
             T = multiply(T, factors[j], j)
     return Decomposition(T, factors)
 
@@ -134,7 +135,7 @@ def squared_error(T: Array, found: Decomposition, total: float) -> float:
     return energy(T - expand(*found))  # the fit is so close that the difference cancelled
 
 
-def _settled(tol: float, total: float, eps: float) -> Callable[[float, float], bool]:
+def stopping_rule(tol: float, total: float, eps: float) -> Callable[[float, float], bool]:
     return lambda before, after: before - after <= tol * after + 100 * eps**2 * total
 
 
@@ -142,84 +143,8 @@ def _settled(tol: float, total: float, eps: float) -> Callable[[float, float], b
 def hooi(T: Array, ranks: Ranks | float, tol: float) -> Steps:
     """Higher-order orthogonal iteration; the loss is the squared error."""
     total, found = energy(T), n_mode_svd(T, ranks, sequential=True)
-    settled, loss = _settled(tol, total, precision(T)), squared_error(T, found, total)
+    settled, loss = stopping_rule(tol, total, precision(T)), squared_error(T, found, total)
     while True:
         found, previous = sweep(T, found.factors), loss
         loss = squared_error(T, found, total)
         yield Step(found, loss, settled(previous, loss))
-
-
-def complete(T: Array, ranks: Ranks | float, tol: float) -> Steps:
-    """Fit the entries that are not NaN, by filling the others from the fit so far."""
-    xp, seen = namespace(T), T == T
-    values = xp.where(seen, T, 0.0)
-    means = xp.sum(values, axis=0) * reciprocal(xp.sum(xp.astype(seen, T.dtype), axis=0))
-    filled, found = xp.where(seen, T, means), Decomposition(T, [])
-
-    def update(filled: Array) -> tuple[Array, float]:
-        nonlocal found
-        found = sweep(filled, found.factors)
-        fitted = expand(*found)
-        return xp.where(seen, T, fitted), energy(filled - fitted)
-
-    settled = _settled(tol, energy(values), precision(T))
-    # Too high a rank would fit the first filling and never leave it, so ranks grow.
-    current: Ranks = [1] * T.ndim if isinstance(ranks, float) else [rank and 1 for rank in ranks]
-    for _ in range(30):
-        found = n_mode_svd(filled, attainable(current, T.shape), sequential=True)
-        wanted = ranks
-        if current != wanted:
-            filled = run(accelerate(update, filled, settled), 6).state
-        if isinstance(wanted, float):
-            wanted = n_mode_svd(filled, wanted, sequential=True).ranks
-        grown = [w and max(r, min(w, 2 * r)) for r, w in zip(current, wanted, strict=True)]  # type: ignore[type-var, operator]
-        if grown == current:
-            break
-        current = grown
-    for step in accelerate(update, filled, settled):
-        yield step._replace(state=found)
-
-
-def project_observed(
-    rows: Array, encode: Callable[[Array], Array], decode: Callable[[Array], Array]
-) -> Array:
-    """Each row's least-squares coordinates from its entries that are not NaN.
-
-    `encode` and `decode` apply an orthonormal basis, so conjugate gradients are quick.
-    """
-    xp, seen = namespace(rows), rows == rows
-    residual = direction = encode(xp.where(seen, rows, 0.0))
-    solution, size = 0 * residual, squared_norms(residual)
-    target = (100 * precision(rows)) ** 2 * size
-    for _ in range(2 * residual.shape[1] + 20):
-        if not xp.any(size > target):
-            break
-        image = encode(xp.where(seen, decode(direction), 0.0))
-        length = xp.where(size > target, size * reciprocal(xp.sum(direction * image, axis=1)), 0.0)[
-            :, None
-        ]
-        solution, residual = solution + length * direction, residual - length * image
-        size, previous = squared_norms(residual), size
-        direction = residual + (size * reciprocal(previous))[:, None] * direction
-    return solution
-
-
-def fill_fibres(T: Array) -> Array:
-    """Complete an array in which whole vectors along the last axis are NaN.
-
-    Reweighted least squares lowers the log-determinants of the other axes' Gram matrices,
-    which favours low ranks without having to choose them.
-    """
-    cells = np.nonzero(np.isnan(T[..., 0]))
-    T = np.where(np.isnan(T), np.nanmean(T.reshape(-1, T.shape[-1]), axis=0), T)
-    same = [index == index[:, None] for index in cells]
-    for ridge in np.geomspace(1e-2, 1e-9, 12):
-        system, gradient = np.zeros((len(cells[0]),) * 2), 0.0
-        for axis, index in enumerate(cells):
-            unfolded = np.moveaxis(T, axis, 0).reshape(T.shape[axis], -1)
-            G = unfolded @ unfolded.T
-            weights = np.linalg.inv(G / (G.trace() or 1.0) + ridge * np.eye(len(G)))
-            system += weights[np.ix_(index, index)] * np.all(same[:axis] + same[axis + 1 :], axis=0)
-            gradient += multiply(T, weights, axis)[cells]
-        T[cells] -= np.linalg.solve(system, gradient)
-    return T

@@ -142,10 +142,8 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         return self
 
     def _starts(self, points: Points) -> Iterator[Array]:
-        rng, start = (
-            generator(self.random_state),
-            seeding.random_start if self.init == "random" else seeding.careful_start,
-        )
+        rng = generator(self.random_state)
+        start = seeding.random_start if self.init == "random" else seeding.careful_start
         return (start(points, self.n_clusters, rng) for _ in range(self.n_init))
 
     def _fit_coordinates(self, X: Array, weights: Array, kernel: Kernel, given: Array) -> None:
@@ -182,10 +180,8 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
             )
 
         def publish(model: "KernelKMeans", centres: Centres) -> None:
-            model._kernel, model._map = (
-                tuple(kernel),
-                (rows, np.zeros(len(X)), centres.coefficients),
-            )
+            model._kernel = tuple(kernel)
+            model._map = (rows, np.zeros(len(X)), centres.coefficients)
             model._norms = centres.norms
 
         if given is None:

@@ -153,11 +153,9 @@ class KMeans(ClusterMixin, Transformer):
         self
         """
         X = self._check_fit_input(X)
-        points, rng, n_init = (
-            self._points(X, sample_weight),
-            generator(self.random_state),
-            self.n_init,
-        )
+        points = self._points(X, sample_weight)
+        rng = generator(self.random_state)
+        n_init = self.n_init
         if ARRAY.accepts(self.init):
             if n_init not in (1, "auto"):
                 message = "With the centres given in init there is one start, not"
@@ -220,10 +218,8 @@ class KMeans(ClusterMixin, Transformer):
         self._store(X, cluster_centers_=centres, _n_features_out=centres.shape[0])
 
     def _set_labels(self, labels: Array, inertia: float) -> None:
-        self.labels_, self.inertia_ = (
-            cast(labels, namespace(labels).int32),
-            self._in_metric(inertia),
-        )
+        self.labels_ = cast(labels, namespace(labels).int32)
+        self.inertia_ = self._in_metric(inertia)
 
     def predict(self, X: Array) -> Array:
         """Return the nearest centre of each row.

@@ -10,9 +10,10 @@ from ca_learn._base.parameters import (
     require_rows,
 )
 from ca_learn._base.report import add_wilks
+from ca_learn._base.scoring import summed_correlations
 from ca_learn._base.summary import Summary
 from ca_learn._base.targets import check_weights
-from ca_learn._base.two_views import TwoViewEstimator, summed_correlations
+from ca_learn._base.two_views import TwoViewEstimator
 from ca_learn._core.backend import Array, namespace
 from ca_learn._core.products import project
 from ca_learn._core.sample import Sample
@@ -68,19 +69,15 @@ class CCA(TwoViewEstimator):
 
     def _solve(self, sample: Sample, X: Array) -> None:
         require_rows(sample.n, 2, "a correlation")
-        xp, views, width = (
-            namespace(sample.mean),
-            Views(sample.covariance, X.shape[1]),
-            min(X.shape[1], self._y_width),
-        )
+        xp = namespace(sample.mean)
+        views = Views(sample.covariance, X.shape[1])
+        width = min(X.shape[1], self._y_width)
         k = component_count(
             self.n_components, width, width, sample.n, "min(n_samples, n_features, n_targets)"
         )
         pairs = canonical_pairs(sample, X.shape[1], k, per_view(self.shrinkage))
-        (A, x_cross), (B, y_cross) = (
-            standardised(pairs.x_weights, views.x),
-            standardised(pairs.y_weights, views.y),
-        )
+        A, x_cross = standardised(pairs.x_weights, views.x)
+        B, y_cross = standardised(pairs.y_weights, views.y)
         to_x, to_y = (regress_on(A, x_cross, cross) for cross in (x_cross, views.x_to_y(A)))
         unbias = (1 - 1 / sample.n) ** 0.5
         self._set_views(X, sample.mean, A * unbias, B * unbias, to_x / unbias, to_y / unbias)

@@ -4,8 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from ca_learn._base.classifier import ProbabilisticClassifier
 from ca_learn._base.estimator import fitting
-from ca_learn._base.linear import LinearTransformer, ProbabilisticClassifier
+from ca_learn._base.linear import LinearTransformer
 from ca_learn._base.parameters import (
     ARRAY,
     FLAG,
@@ -103,9 +104,8 @@ class LinearDiscriminantAnalysis(ProbabilisticClassifier, LinearTransformer, Mom
         """
         X = self._check_fit_input(X)
         labels = check_labels(y, X, type(self).__name__)
-        return self._learn(describe(X, check_weights(sample_weight, X), labels), X)._classes_beside(
-            y
-        )
+        sample = describe(X, check_weights(sample_weight, X), labels)
+        return self._learn(sample, X)._classes_beside(y)
 
     @fitting
     def partial_fit(
@@ -143,7 +143,8 @@ class LinearDiscriminantAnalysis(ProbabilisticClassifier, LinearTransformer, Mom
         priors = check_priors(self.priors, found.weights)
         fisher = discriminants(sample, priors, self.shrinkage)
         self._set_projection(X, fisher.centre, fisher.directions[:k, :])
-        self._set_gaussian_rule(X, found.classes, fisher.centre, *fisher.rule(priors))
+        self.classes_ = found.classes
+        self._set_rule(X, fisher.centre, *fisher.rule(priors))
         self._store(
             X,
             scalings_=fisher.directions.T,

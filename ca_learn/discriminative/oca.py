@@ -123,10 +123,8 @@ class OCA(InvertibleTransformer, MomentEstimator):
         self
         """
         X = self._check_fit_input(X)
-        weights, (labels, N) = (
-            check_weights(sample_weight, X),
-            self._check_side_data(X, y, noise_samples),
-        )
+        weights = check_weights(sample_weight, X)
+        labels, N = self._check_side_data(X, y, noise_samples)
         self._moments = self._noise_moments = None
         if not is_wide(X, X.shape[1]):
             return self._learn(from_moments(self._absorb(X, weights, labels, N)), X)

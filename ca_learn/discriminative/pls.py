@@ -4,8 +4,9 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from ca_learn._base.parameters import FLAG, component_count, one_of, require_rows
+from ca_learn._base.scoring import r_squared
 from ca_learn._base.targets import check_weights
-from ca_learn._base.two_views import TwoViewEstimator, r_squared
+from ca_learn._base.two_views import TwoViewEstimator
 from ca_learn._core.backend import Array, reciprocal, squared_norms
 from ca_learn._core.sample import Sample
 from ca_learn._solvers.canonical import Views

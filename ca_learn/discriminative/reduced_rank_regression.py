@@ -12,8 +12,9 @@ from ca_learn._base.kernel import ROW_KERNEL, choose_kernel
 from ca_learn._base.kernel_regression import KernelRegressionEstimator
 from ca_learn._base.linear import reconstruct
 from ca_learn._base.parameters import ARRAY, RandomState, component_count, generator, number, one_of
+from ca_learn._base.scoring import r_squared
 from ca_learn._base.targets import check_weights
-from ca_learn._base.two_views import SecondViewMixin, r_squared
+from ca_learn._base.two_views import SecondViewMixin
 from ca_learn._base.validation import finite_matrix, require_shape
 from ca_learn._core.backend import Array, double
 from ca_learn._core.whitening import ridge_whitener
@@ -151,10 +152,8 @@ class ReducedRankRegression(SecondViewMixin, KernelRegressionEstimator):
         self
         """
         X = self._check_fit_input(X)
-        Y, weights = (
-            self._check_second_view(X if y is None else y, X, reset=True),
-            check_weights(sample_weight, X),
-        )
+        Y = self._check_second_view(X if y is None else y, X, reset=True)
+        weights = check_weights(sample_weight, X)
         x = self._input_side(X, weights)
         options = self.gamma, self.degree, self.coef0, self.kernel_params
         target = self._side(Y, weights, choose_kernel(Y, weights, self.target_kernel, *options))

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from ca_learn._base.classifier import LinearClassifier
 from ca_learn._base.estimator import fitting
-from ca_learn._base.linear import LinearClassifier
 from ca_learn._base.parameters import FLAG, MAPPING, number, one_of, require_classes
 from ca_learn._base.report import feature_names, matrix_table
 from ca_learn._base.summary import Summary, Table

@@ -195,10 +195,8 @@ class FastICA(InvertibleTransformer):
         if rank == 0:
             raise ValueError("Every column of X is constant, so it has no sources. Check the data.")
         axes, sd = fix_signs(axes[:rank, :], sample.eps), xp.sqrt(values[:rank])
-        whitening, colouring = (
-            scale_rows(axes, 1 / sd) * reciprocal(scale),
-            scale_rows(axes, sd) * scale,
-        )
+        whitening = scale_rows(axes, 1 / sd) * reciprocal(scale)
+        colouring = scale_rows(axes, sd) * scale
         if k >= rank:
             return sample.mean, whitening, colouring
         leading = xp.linalg.svd(colouring, full_matrices=False)[0][

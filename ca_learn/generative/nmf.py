@@ -146,10 +146,8 @@ class NMF(Transformer):
         return Objective(beta, beta != 2 or self.solver == "mu", gaps)
 
     def _penalties(self, n: float, d: int) -> tuple[Penalty, Penalty]:
-        on_W, on_H = (
-            d * self.alpha_W,
-            n * (self.alpha_W if self.alpha_H == "same" else self.alpha_H),
-        )
+        on_W = d * self.alpha_W
+        on_H = n * (self.alpha_W if self.alpha_H == "same" else self.alpha_H)
         return tuple(Penalty(a * self.l1_ratio, a * (1 - self.l1_ratio)) for a in (on_W, on_H))  # type: ignore[return-value]
 
     def _start(
@@ -217,10 +215,8 @@ class NMF(Transformer):
                 ),
                 generator(0),
             ).rows
-            H, penalties = (
-                self._start(some, W, H, objective, need_W=False)[1],
-                self._penalties(1, d),
-            )
+            H = self._start(some, W, H, objective, need_W=False)[1]
+            penalties = self._penalties(1, d)
             self._iterate(
                 [factorise_in_passes(X, H, penalties, self.tol)],
                 lambda model, state: model._publish_online(X, *state),
@@ -257,10 +253,8 @@ class NMF(Transformer):
         self
         """
         X = require_non_negative(self._check_batch(X), "X")
-        objective, penalties = (
-            self._objective(X, False, online=True),
-            self._penalties(1, X.shape[1]),
-        )
+        objective = self._objective(X, False, online=True)
+        penalties = self._penalties(1, X.shape[1])
         if self.__sklearn_is_fitted__():
             H, past, n_iter = self.components_, self._totals, self.n_iter_
         else:

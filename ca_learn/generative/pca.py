@@ -230,10 +230,8 @@ class PCA(SubspaceModel):
             variances = beside(explained_variances(loadings, T), mean)
             sd = xp.sqrt(variances)
             components = scale_rows(standard, sd)
-        weights, patterns = (
-            components,
-            scale_rows(loadings, reciprocal(sd)) if self.rotation else axes,
-        )
+        weights = components
+        patterns = scale_rows(loadings, reciprocal(sd)) if self.rotation else axes
         if self.whiten:
             weights, patterns = scale_rows(components, reciprocal(sd)), loadings
         elif not xp.all(sd > 0):

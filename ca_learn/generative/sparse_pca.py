@@ -137,10 +137,8 @@ class SparsePCA(InvertibleTransformer):
         order, variances = _adjusted_variances(V @ rows.T / (sample.n - 1) ** 0.5)
         V = V[order]
         if self.formulation == "dictionary":
-            weights, patterns = (
-                np.linalg.pinv(V @ V.T + (self.ridge_alpha or 0) * np.eye(len(V))) @ V,
-                V,
-            )
+            weights = np.linalg.pinv(V @ V.T + (self.ridge_alpha or 0) * np.eye(len(V))) @ V
+            patterns = V
         else:
             weights, patterns = V, np.linalg.lstsq(rows @ V.T, rows)[0]
         self._set_projection(X, sample.mean, pad_rows(weights, k))

@@ -15,8 +15,9 @@ from ca_learn._base.parameters import (
     one_of,
     per_view,
 )
+from ca_learn._base.scoring import summed_correlations
 from ca_learn._base.targets import check_weights
-from ca_learn._base.two_views import SecondViewMixin, summed_correlations
+from ca_learn._base.two_views import SecondViewMixin
 from ca_learn._core.backend import Array, double, reciprocal
 from ca_learn._core.kernels import Kernel
 from ca_learn._core.sample import describe
@@ -111,10 +112,8 @@ class KernelCCA(SecondViewMixin, KernelRegressionEstimator):
         """
         X = self._check_fit_input(X)
         Y, weights = self._check_second_view(y, X, reset=True), check_weights(sample_weight, X)
-        x, name = (
-            self._input_side(X, weights),
-            "linear" if self.kernel == "precomputed" else self.kernel,
-        )
+        x = self._input_side(X, weights)
+        name = "linear" if self.kernel == "precomputed" else self.kernel
         y_kernel = choose_kernel(
             Y, weights, name, self.gamma, self.degree, self.coef0, self.kernel_params
         )
@@ -134,10 +133,8 @@ class KernelCCA(SecondViewMixin, KernelRegressionEstimator):
         )
         x_gains, y_gains = reciprocal(np.sqrt(np.diag(C))).reshape(2, k) * flips
         self._set_map(self._map, x_gains)
-        self._y_kernel, self._y_map = (
-            tuple(y_kernel),
-            (y_points, y_baseline, y_coefficients * y_gains[:, None]),
-        )
+        self._y_kernel = tuple(y_kernel)
+        self._y_map = (y_points, y_baseline, y_coefficients * y_gains[:, None])
         self._store(
             X,
             correlations_=np.minimum(np.diag(C, k) * x_gains * y_gains, 1),

@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from ca_learn._base.classifier import ProbabilisticClassifier
 from ca_learn._base.estimator import fitting
 from ca_learn._base.kernel_regression import KernelRegressionEstimator
-from ca_learn._base.linear import ProbabilisticClassifier
 from ca_learn._base.parameters import (
     ARRAY,
     NONE,
@@ -125,10 +125,7 @@ class KernelLDA(ProbabilisticClassifier, KernelRegressionEstimator):
         self._set_map(problem.x_map(found.coefficients), flips * within**-0.5)
         self._n_features_out, priors = k, check_priors(self.priors, shares)
         ratios = found.eigenvalues / within
-        coef, bias = Discriminants(None, ratios, np.eye(c - 1), class_scores * flips, 0.0).rule(
-            priors
-        )
-        self._rule = (coef[1:] - coef[:1], bias[1:] - bias[:1]) if c == 2 else (coef, bias)
+        self._rule = Discriminants(None, ratios, np.eye(c - 1), class_scores * flips).rule(priors)
         self._store(
             X,
             eigenvalues_=ratios[:k],

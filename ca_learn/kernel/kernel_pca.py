@@ -174,11 +174,10 @@ class KernelPCA(KernelEstimator, Transformer):
         k = max(k, 1) if self.remove_zero_eig or self.n_components is None else self.n_components
         values = pad_rows(found.eigenvalues, k)
         self._map = found.baseline, pad_rows(found.coefficients, k)
-        total = max(found.trace, float(namespace(values).sum(values))) or 1.0
         self._store(
             X,
             eigenvalues_=values,
-            explained_variance_ratio_=values / total,
+            explained_variance_ratio_=values / found.total,
             n_components_=k,
             _n_features_out=k,
         )

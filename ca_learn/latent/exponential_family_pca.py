@@ -114,10 +114,8 @@ class ExponentialFamilyPCA(Transformer):
         rows, gaussian, origin, unit = self._in_range(X), self.family == "gaussian", 0.0, 1.0
         self.alpha_ = (0.0 if gaussian else 2.0) if self.alpha == "auto" else self.alpha
         if gaussian:
-            origin, unit = (
-                np.nanmean(rows, axis=0),
-                float(np.sqrt(np.nanvar(rows, axis=0).mean())) or 1.0,
-            )
+            origin = np.nanmean(rows, axis=0)
+            unit = float(np.sqrt(np.nanvar(rows, axis=0).mean())) or 1.0
 
         def publish(model: "ExponentialFamilyPCA", found: Factors) -> None:
             _, W, b = exponential.balanced(found)

@@ -153,21 +153,19 @@ class FactorAnalysis(GaussianModel):
 
         log_scales = float(xp.sum(xp.log(unit * (2 * math.pi) ** 0.5)))
         self._iterate([self._in_units(steps, log_scales)], publish)
-        self.loglike_ = [-sample.n * loss for loss in self.loss_curve_]
+        self.loglike_ = (-sample.n * np.array(self.loss_curve_)).tolist()
 
     def _solve_incomplete(self, data: Incomplete) -> None:
         deviations = namespace(data.X).sqrt(data.variances)
-        unit, filled = (
-            units_of(deviations),
-            describe(data.filled(deviations), data.weights).covariance,
-        )
+        unit = units_of(deviations)
+        filled = data.filled(deviations, describe)
         k = self._count(filled.scaled(reciprocal(filled.deviations())), data.n)
         steps = incomplete_em(data, unit, k, self.min_uniqueness, self.tol, isotropic=False)
         self._iterate(
             [self._in_units(steps, data.log_scales(unit))],
             lambda fa, model: fa._publish(data.X, data.mean, deviations, model),
         )
-        self.loglike_ = [-data.n * loss for loss in self.loss_curve_]
+        self.loglike_ = (-data.n * np.array(self.loss_curve_)).tolist()
 
     def _publish(
         self, X: Array, origin: Array, deviations: Array, standard: LinearGaussian

@@ -138,12 +138,9 @@ class KalmanFilter(Transformer):
             raise ValueError(
                 f"X has {X.shape[1]} features, and the limit is {_MOST_FEATURES}. Put PCA first."
             )
-        if lengths is None and y is not None and np.asarray(y).shape[:1] != X.shape[:1]:
-            lengths = y  # fit(X, lengths): no target has another length than X
-        (given, k), sequences = (
-            self._given(X.shape[1]),
-            _split(np.ascontiguousarray(X, float), lengths),
-        )
+        lengths = _lengths_given(X, y, lengths)
+        given, k = self._given(X.shape[1])
+        sequences = _split(np.ascontiguousarray(X, float), lengths)
         learned = {name for name, part in given._asdict().items() if part is None}
         if (learned and k > len(X) > 1) or not fits_in_memory(6 * len(X) * k * k):
             raise ValueError(
@@ -171,11 +168,9 @@ class KalmanFilter(Transformer):
         return self
 
     def _add_to(self, summary: Summary) -> None:
-        system, states, sensors = (
-            System(*self._system),
-            component_names(self, self._n_features_out),
-            feature_names(self),
-        )
+        system = System(*self._system)
+        states = component_names(self, self._n_features_out)
+        sensors = feature_names(self)
         summary.tables["transition"] = matrix_table("state", states, states, system.transition)
         summary.tables["transition covariance"] = matrix_table(
             "state", states, states, system.transition_cov
@@ -219,7 +214,7 @@ class KalmanFilter(Transformer):
 
     def fit_transform(self, X: Array, y: Any = None, lengths: Array = None) -> Array:
         """Fit, and return the filtered means."""
-        return self.fit(X, lengths=lengths).transform(X, lengths)
+        return self.fit(X, y, lengths).transform(X, _lengths_given(X, y, lengths))
 
     def _readings(self, states: Array) -> Array:
         return reconstruct(states, self._system[1].T, self._system[-1])
@@ -260,8 +255,16 @@ class KalmanFilter(Transformer):
 
     def score(self, X: Array, y: Any = None, lengths: Array = None) -> float:
         """Return the log-likelihood of X per step."""
-        X, states = self._infer(X, lengths, "score", False)
+        X, states = self._infer(X, _lengths_given(X, y, lengths), "score", False)
         return states.log_likelihood / len(X)
+
+
+def _lengths_given(X: Array, y: Any, lengths: Any) -> Any:
+    """As in fit(X, lengths): no target has another length than X."""
+    in_place_of_y = (
+        lengths is None and y is not None and np.asarray(y).shape[:1] != np.asarray(X).shape[:1]
+    )
+    return y if in_place_of_y else lengths
 
 
 def _split(X: Array, lengths: Any) -> list[Array]:

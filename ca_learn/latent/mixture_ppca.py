@@ -109,19 +109,9 @@ class MixturePPCA(ClusterMixin, Estimator):
         floor = 1e-6 * (rows.var(axis=0).mean() or 1.0)
 
         def publish(model: "MixturePPCA", found: Mixture) -> None:
-            model._mixture = tuple(
-                part[np.argsort(-found.weights, kind="stable")] for part in found
-            )
-            model._store(
-                X,
-                **dict(
-                    zip(
-                        ("weights_", "means_", "components_", "noise_variance_"),
-                        model._mixture,
-                        strict=True,
-                    )
-                ),
-            )
+            order = np.argsort(-found.weights, kind="stable")
+            model._mixture = weights, means, W, noise = tuple(part[order] for part in found)
+            model._store(X, weights_=weights, means_=means, components_=W, noise_variance_=noise)
 
         starts = (mixture.start(rows, self.n_clusters, k, floor, rng) for _ in range(self.n_init))
         self._iterate((mixture.em(rows, shares, k, floor, self.tol) for shares in starts), publish)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ca_learn._base.linear import mean_over_rows
 from ca_learn._base.parameters import RandomState, component_count, require_rows
+from ca_learn._base.scoring import mean_over_rows
 from ca_learn._base.targets import check_weights
 from ca_learn._base.two_views import TwoViewEstimator
 from ca_learn._core.backend import Array, double, like, precision
@@ -81,10 +81,8 @@ class ProbabilisticCCA(TwoViewEstimator):
         spare = joint.rank == x.rank + y.rank and sample.n - 1 >= 3 * joint.rank
         a = joint.shrinkage(self.shrinkage, sample.n, spare)
         strengths, A, B, _ = whitened_pairs(views, x.rows(a), y.rows(a), k)
-        rho, flips = (
-            np.minimum((1 - a) * strengths, 1 - 1e-12),
-            signs(A * x.deviations, precision(X))[:, None],
-        )
+        rho = np.minimum((1 - a) * strengths, 1 - 1e-12)
+        flips = signs(A * x.deviations, precision(X))[:, None]
         A, B, root = A * flips, B * flips, np.sqrt(rho)[:, None]
         marginals = _marginal(x, sample.mean[:d], a), _marginal(y, sample.mean[d:], a)
         x_patterns, y_patterns = (

@@ -15,6 +15,7 @@ from ca_learn._core.kernels import SymmetricTiles
 from ca_learn._core.memory import require_square
 from ca_learn._core.products import project
 from ca_learn._solvers import kernel_axes
+from ca_learn._solvers.additive_constant import additive_constant
 from ca_learn._solvers.kernel_axes import KernelAxes
 
 
@@ -117,13 +118,12 @@ class ClassicalMDS(DistanceEstimator):
         self._map = found.baseline, pad_rows(found.coefficients, k)
         self._known = pad_rows(found.scores, k).T
         values = pad_rows(found.eigenvalues, k)
-        total = max(found.trace, float(namespace(values).sum(values))) or 1.0
         embedding = self._known if self._landmarks is None else self._place(X)
         self._store(
             X,
             embedding_=embedding,
             eigenvalues_=values * (n / self._known.shape[0]),
-            explained_variance_ratio_=values / total,
+            explained_variance_ratio_=values / found.total,
             _n_features_out=k,
         )
         return self
@@ -140,7 +140,7 @@ class ClassicalMDS(DistanceEstimator):
         if self.correction is not None:
             require_square(points.shape[0], 6, X, "Set n_landmarks.")
             distances = double(self._to_landmarks(points))
-            self.additive_constant_ = kernel_axes.additive_constant(distances, self.correction)
+            self.additive_constant_ = additive_constant(distances, self.correction)
             K = SymmetricTiles.of_matrix(
                 self._inner(distances, 1 - eye(distances.shape[0], distances))
             )

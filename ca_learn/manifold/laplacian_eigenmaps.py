@@ -5,14 +5,14 @@ from typing import Any, Self
 import numpy as np
 
 from ca_learn._base.estimator import fitting
-from ca_learn._base.graph import GraphEstimator
+from ca_learn._base.graph import GraphEmbedding
 from ca_learn._base.linear import Transformer
 from ca_learn._base.parameters import component_count
 from ca_learn._core.backend import Array, like
 from ca_learn._solvers import laplacian
 
 
-class LaplacianEigenmaps(GraphEstimator, Transformer):
+class LaplacianEigenmaps(GraphEmbedding, Transformer):
     r"""Laplacian eigenmaps: minimise :math:`\sum_{ij} S_{ij} \|z_i - z_j\|^2` with
     :math:`Z^T D Z = I` and :math:`Z^T D 1 = 0`.
 
@@ -46,25 +46,6 @@ class LaplacianEigenmaps(GraphEstimator, Transformer):
     >>> bool(abs(spearmanr(first, position).statistic) > 0.99)
     True
     """
-
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        affinity: Any = "local_scaling",
-        n_neighbors: int = 10,
-        gamma: float | None = None,
-        degree: float = 3,
-        coef0: float = 1,
-        kernel_params: dict[str, Any] | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.affinity = affinity
-        self.n_neighbors = n_neighbors
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.kernel_params = kernel_params
 
     @fitting
     def fit(self, X: Array, y: Any = None) -> Self:

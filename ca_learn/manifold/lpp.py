@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from ca_learn._base.estimator import fitting
-from ca_learn._base.graph import ROW_AFFINITY, GraphEstimator
+from ca_learn._base.graph import ROW_AFFINITY, GraphEmbedding
 from ca_learn._base.linear import InvertibleTransformer
 from ca_learn._base.parameters import component_count
 from ca_learn._core.backend import Array, pad_rows, precision
@@ -17,7 +17,7 @@ from ca_learn._core.sample import describe
 from ca_learn._core.whitening import Whitening
 
 
-class LPP(GraphEstimator, InvertibleTransformer):
+class LPP(GraphEmbedding, InvertibleTransformer):
     r"""Locality preserving projections: minimise :math:`\sum_{ij} S_{ij} \|A^T x_i - A^T x_j\|^2`
     with :math:`Z^T D Z = I`.
 
@@ -52,26 +52,7 @@ class LPP(GraphEstimator, InvertibleTransformer):
     """
 
     _takes = ()
-    _rules = GraphEstimator._rules | {"affinity": ROW_AFFINITY}
-
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        affinity: Any = "local_scaling",
-        n_neighbors: int = 10,
-        gamma: float | None = None,
-        degree: float = 3,
-        coef0: float = 1,
-        kernel_params: dict[str, Any] | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.affinity = affinity
-        self.n_neighbors = n_neighbors
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.kernel_params = kernel_params
+    _rules = GraphEmbedding._rules | {"affinity": ROW_AFFINITY}
 
     @fitting
     def fit(self, X: Array, y: Any = None) -> Self:

@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 
 from ca_learn._base.parameters import RandomState, integer, number
+from ca_learn._base.pipelines import split_pipeline
 from ca_learn._base.report import loadings_of
 from ca_learn._core.backend import Array, reciprocal
 from ca_learn._core.distances import unit_rows
@@ -62,16 +63,15 @@ def bootstrap_loadings(
 
     def fit(model: Any, rows: Any) -> np.ndarray:
         model.fit(X[rows], None if y is None else y[rows])
-        last = model[-1] if hasattr(model, "steps") else model
-        if (loadings := loadings_of(last)) is None:
+        if (loadings := loadings_of(last := split_pipeline(model)[1])) is None:
             raise TypeError(
                 f"{type(last).__name__} has no loadings to resample. Use a linear method."
             )
         return loadings
 
     full, template = fit(clone(estimator), slice(None)), clone(estimator)
-    last = template[-1] if hasattr(template, "steps") else template
-    last.set_params(n_components=full.shape[1])  # a refit must not choose another number
+    # A refit must not choose another number.
+    split_pipeline(template)[1].set_params(n_components=full.shape[1])
     # So that a feature in large units does not decide the matching alone.
     weights = reciprocal(np.linalg.norm(full, axis=1, keepdims=True)) ** 0.5
 

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from ca_learn._base.linear import InvertibleTransformer
-from ca_learn._base.two_views import r_squared, summed_correlations
+from ca_learn._base.scoring import r_squared, summed_correlations
 from ca_learn._core.backend import Array, dense, double, squared_norms
 from ca_learn._solvers.reweighted import solve_rows
 from ca_learn.discriminative.cca import CCA

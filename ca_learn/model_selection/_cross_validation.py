@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit, check_cv
-from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch
 
 from ca_learn._base.parameters import RandomState, generator, integer
+from ca_learn._base.pipelines import split_pipeline
 from ca_learn._core.backend import Array
 from ca_learn.latent.kalman_filter import KalmanFilter
 from ca_learn.model_selection._criteria import Split, criterion_for
@@ -89,8 +89,7 @@ def select_n_components(
     4
     """
     X, y = resampleable(X), None if y is None else np.asarray(y)
-    earlier = estimator[:-1] if isinstance(estimator, Pipeline) and len(estimator) > 1 else None
-    last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    earlier, last = split_pipeline(estimator)
     if "n_components" not in last.get_params():
         raise TypeError(f"{type(last).__name__} has no n_components to choose. Use GridSearchCV.")
     name, criterion = criterion_for(last, X, y)

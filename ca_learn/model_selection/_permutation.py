@@ -8,6 +8,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.utils import Bunch
 
 from ca_learn._base.parameters import RandomState, integer, number, require_rows
+from ca_learn._base.pipelines import split_pipeline
 from ca_learn._base.validation import check_values
 from ca_learn._core.backend import Array, dense, pad_rows, reciprocal
 from ca_learn._core.products import split_gaps
@@ -98,7 +99,7 @@ def _leading_run(passed: np.ndarray) -> int:
 
 def _strengths(estimator: Any, X: Array, y: Array) -> np.ndarray:
     model = clone(estimator).fit(X, y)
-    last = model[-1] if hasattr(model, "steps") else model
+    last = split_pipeline(model)[1]
     for name in _STRENGTHS:
         if hasattr(last, name) and not hasattr(last, "affinity"):  # a graph's are smallest first
             return np.asarray(getattr(last, name), dtype=float)

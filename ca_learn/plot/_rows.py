@@ -226,11 +226,9 @@ def margin(estimator: Any, X: Any, y: Any, *, ax: Axes = None) -> Axes:
         centred = (decisions - decisions.mean())[:, None]
         scores = scores - centred @ np.linalg.lstsq(centred, scores)[0]
         points = np.c_[decisions, scores[:, scores.var(axis=0).argmax()]]
-        labels, w, b = (
-            ["Decision function", "Widest uncorrelated direction"],
-            np.array([1.0, 0.0]),
-            0.0,
-        )
+        labels = ["Decision function", "Widest uncorrelated direction"]
+        w = np.array([1.0, 0.0])
+        b = 0.0
     ax = canvas(ax, labels[0], labels[1])
     scatter(ax, points, y)
     within = np.where(to_numpy(y) == to_numpy(model.classes_)[1], 1, -1) * decisions <= 1 + 1e-4

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from ca_learn._base.pipelines import split_pipeline
 from ca_learn._base.report import component_names, feature_names, loadings_of
 from ca_learn._core.backend import to_numpy
 
@@ -13,10 +13,7 @@ from ca_learn._core.backend import to_numpy
 class Subject:
     def __init__(self, model: Any) -> None:
         check_is_fitted(model)
-        model = getattr(model, "best_estimator_", model)
-        is_pipeline = isinstance(model, Pipeline)
-        self.estimator = model[-1] if is_pipeline else model
-        self.earlier = model[:-1] if is_pipeline and len(model) > 1 else None
+        self.earlier, self.estimator = split_pipeline(getattr(model, "best_estimator_", model))
 
     def need(self, what: str, *attributes: str) -> Any:
         """The first of these attributes that the estimator has."""

@@ -17,7 +17,7 @@ from ca_learn._core.blocks import map_rows
 from ca_learn._core.distances import unit_rows
 from ca_learn._core.iteration import run
 from ca_learn._core.memory import fits_in_memory
-from ca_learn._solvers import tucker
+from ca_learn._solvers import tucker, tucker_gaps
 from ca_learn._solvers.tucker import Decomposition
 
 
@@ -102,7 +102,7 @@ class TensorFaces(ClassifierMixin, Estimator):
         sums, counts = group_sums(double(X), np.ravel_multi_index(codes, grid), math.prod(grid))
         T = (sums / np.where(counts > 0, counts, np.nan)[:, None]).reshape(*grid, -1)
         if not counts.all():
-            T = tucker.fill_fibres(T)
+            T = tucker_gaps.fill_fibres(T)
         ranks = self.ranks
         if ranks is not None and not isinstance(ranks, float) and len(ranks) != T.ndim:
             raise ValueError(
@@ -122,10 +122,8 @@ class TensorFaces(ClassifierMixin, Estimator):
             left * np.divide(kept, singular, where=kept, out=0 * singular)[:, None, :],
         )
         sizes = squared_norms(found.core.reshape(len(found.core), -1))
-        self._people, self._bases = (
-            found.factors[0].T * (sizes > 1e-8 * sizes.max() * (len(bases) > 1)),
-            bases,
-        )
+        self._people = found.factors[0].T * (sizes > 1e-8 * sizes.max() * (len(bases) > 1))
+        self._bases = bases
         return self
 
     def _decompose(self, T: Array, ranks: Any) -> Decomposition:

@@ -21,7 +21,7 @@ from ca_learn._core.backend import (
     scale_rows,
     squared_norms,
 )
-from ca_learn._solvers import tucker
+from ca_learn._solvers import tucker, tucker_gaps
 from ca_learn._solvers.tucker import Decomposition
 
 
@@ -135,7 +135,7 @@ class Tucker(Transformer):
             _require_slices(T)
             if self.solver == "hosvd":
                 raise ValueError("solver='hosvd' cannot fit missing values. Use 'hooi'.")
-            self._iterate([tucker.complete(T, ranks, self.tol)], Tucker._publish)
+            self._iterate([tucker_gaps.complete(T, ranks, self.tol)], Tucker._publish)
         elif self.solver == "hooi":
             self._iterate([tucker.hooi(T, ranks, self.tol)], Tucker._publish)
         else:
@@ -202,9 +202,9 @@ class Tucker(Transformer):
         """
         X, gaps, _ = self._check_samples(X, "transform")
         encode, decode, sizes = self._basis(X)
-        return (tucker.project_observed(X, encode, decode) if gaps else encode(X)) * reciprocal(
-            sizes
-        )
+        return (
+            tucker_gaps.project_observed(X, encode, decode) if gaps else encode(X)
+        ) * reciprocal(sizes)
 
     def inverse_transform(self, X: Array) -> Array:
         """Rebuild samples, in the shape that `fit` was given.
@@ -235,7 +235,8 @@ class Tucker(Transformer):
         X, _, shape = self._check_samples(X, "impute")
         xp, (encode, decode, _) = namespace(X), self._basis(X)
         return xp.reshape(
-            xp.where(X == X, X, decode(tucker.project_observed(X, encode, decode))), (-1, *shape)
+            xp.where(X == X, X, decode(tucker_gaps.project_observed(X, encode, decode))),
+            (-1, *shape),
         )
 
 

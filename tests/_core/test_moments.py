@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ca_learn._core.moments import cross_products
+from ca_learn._core.gram import cross_products
 from tests.helpers import assert_close
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import cluster
 from sklearn.exceptions import ConvergenceWarning
@@ -89,3 +90,21 @@ def test_each_batch_moves_the_centres_to_their_running_means(n, d, k, far):
         assert np.array_equal(model.labels_, cdist(X, centres).argmin(axis=1))
         assert np.array_equal(model.labels_, model.predict(X))
         assert_close(model.inertia_, cdist(X, centres, "sqeuclidean").min(axis=1) @ weights, 1e-12)
+
+
+@pytest.mark.parametrize("holder", [np.asarray, sparse.csr_array])
+def test_a_short_row_does_not_starve_the_other_clusters(holder):
+    """Every row is nearer to zero than to any other row, even of its own topic."""
+    rng, topic = np.random.default_rng(0), np.arange(900) % 4
+    X = 1.0 * (
+        rng.random((900, 1600)) < np.where(topic[:, None] == np.arange(1600) % 4, 0.06, 0.003)
+    )
+    X[:40] = 0
+    labellings = (KMeans(4, random_state=seed).fit_predict(holder(X)) for seed in range(20))
+    # k-means++ alone finds the topics for about one seed in twenty.
+    assert sum(adjusted_rand_score(found[40:], topic[40:]) > 0.95 for found in labellings) >= 15
+
+
+def test_few_wide_rows_are_seeded_on_their_principal_scores():
+    X, y = blobs(90, 3000, 9, separation=40)
+    assert adjusted_rand_score(KMeans(9, random_state=0).fit_predict(X + 1e4), y) == 1

@@ -103,3 +103,42 @@ def test_another_namespace_is_refused(move):
 def test_the_others_name_those_that_take_it(cls, move):
     with pytest.raises(TypeError, match=r"PyTorch or CuPy.*KMeans"):
         cls().fit(move(np.eye(9)), np.arange(9) % 2)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("estimator", "gaps"),
+    [
+        (ca.KMeans(8, init="random", n_init=1, random_state=0), 0),
+        (ca.NMF(4), 0),
+        (ca.NMF(4), 0.1),
+        (ca.NMF(4, beta_loss=1), 0),
+        (ca.FastICA(4, random_state=0), 0),
+        (ca.LinearSVM(), 0),
+        (ca.FactorAnalysis(4), 0),
+        (ca.PPCA(4), 0.1),
+        (ca.Tucker((4, 3, 3), sample_shape=(4, 5)), 0),
+    ],
+    ids=name_of,
+)
+def test_an_iteration_waits_for_the_host_once(estimator, gaps):
+    torch = pytest.importorskip("torch")
+    waits = {"__float__", "__bool__", "__int__", "__index__", "item", "cpu", "tolist", "nonzero"}
+
+    class Counter(torch.overrides.TorchFunctionMode):
+        count = 0
+
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            self.count += function.__name__ in waits
+            return function(*args, **(kwargs or {}))
+
+    rng = np.random.default_rng(0)
+    X = rng.random((300, 5)) @ rng.random((5, 20)) + rng.random((300, 20))
+    data, counts = (torch.asarray(with_gaps(X, gaps)), torch.arange(300) % 2), []
+    for max_iter in 2, 5:
+        with Counter() as counter:
+            assert (
+                clone(estimator).set_params(max_iter=max_iter, tol=0).fit(*data).n_iter_ == max_iter
+            )
+        counts.append(counter.count)
+    assert counts[1] - counts[0] == 3

@@ -11,12 +11,14 @@ from tests.helpers import (
     ESTIMATORS,
     assert_close,
     blobs,
+    low_rank,
     name_of,
     output,
     peak_bytes,
     small,
     small_problem,
     taking,
+    with_gaps,
 )
 
 STREAMING = [cls for cls in ESTIMATORS if hasattr(cls, "partial_fit")]
@@ -105,3 +107,13 @@ def test_a_memory_map_is_read_block_by_block(cls, tmp_path):
             output(clone(estimator).fit(X, y), X),
             1e-2 if cls is ca.FastICA else 1e-6,
         )
+
+
+@pytest.mark.parametrize("cls", [ca.PCA, ca.PPCA, ca.FactorAnalysis], ids=name_of)
+def test_a_memory_map_with_gaps_is_too(cls, tmp_path):
+    estimator, X = small(cls, tol=1e-4), with_gaps(low_rank(60_000, 100, 2, noise=2), 0.1)
+    np.save(tmp_path / "X.npy", np.asfortranarray(X))
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    expected = clone(estimator).fit(X).transform(X[:99])
+    assert peak_bytes(lambda: estimator.fit(mapped)) < X.nbytes / 2
+    assert_close(estimator.transform(X[:99]), expected, 1e-6)

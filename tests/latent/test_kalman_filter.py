@@ -171,3 +171,11 @@ def test_a_vague_prior_and_a_million_steps_stay_positive():
     assert covariances[0, 1, 1] == pytest.approx(12e-4 / 1e18, rel=1e-4)  # of a least-squares slope
     assert np.all(covariances[:, 0, 0] > 0)
     assert np.all(covariances[:, 0, 0] * covariances[:, 1, 1] > covariances[:, 0, 1] ** 2)
+
+
+def test_lengths_in_second_place_mean_the_same_in_every_method():
+    X, lengths = np.random.default_rng(0).normal(size=(60, 1)).cumsum(axis=0), [25, 35]
+    model = KalmanFilter(transition=[[1]], observation=[[1]], tol=1e-3)
+    expected = model.fit(X, lengths=lengths).transform(X, lengths)
+    assert_close(model.fit_transform(X, lengths), expected)
+    assert model.score(X, lengths) == model.score(X, lengths=lengths) != model.score(X)
