@@ -40,7 +40,7 @@ def _products_without_rare_columns(rows: np.ndarray) -> np.ndarray:
         width = needs[group[-1]]
         part = rows[group].take(order[:width], axis=1, mode="clip")
         product[:width, :width] += part.T @ part
-    return product[position].take(position, axis=1)
+    return product[position].take(position, axis=1, out=product, mode="clip")
 
 
 def gram(rows: Array, scale: Array = None) -> Array:

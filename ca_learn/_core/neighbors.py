@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from ca_learn._core.backend import EPS, Array, cast, dense, double, read_only, squared_norms
 from ca_learn._core.blocks import map_rows
 from ca_learn._core.distances import Anchors
-from ca_learn._core.threads import even_slices, n_threads, parallel_map
+from ca_learn._core.threads import even_slices, n_threads, parallel_map, serial_blas
 
 Neighbors = tuple[np.ndarray, np.ndarray]
 
@@ -141,21 +141,18 @@ class _Search:
 
         rows = self._shrink(self.points)
         n, norms = len(rows), squared_norms(rows)
-        parts, lanes = even_slices(n, -(-n // 768)), n_threads()
-        shape = lanes, n, self.n_candidates
-        squares, indices = np.full(shape, np.inf, np.float32), np.zeros(shape, np.int32)
+        squares = np.full((n, self.n_candidates), np.inf, np.float32)
+        indices, parts = np.zeros(squares.shape, np.int32), even_slices(n, -(-n // 600))
 
-        def of_tiles(tiles: list[tuple[slice, slice]], lane: int) -> None:
-            for i, j in tiles[lane::lanes]:
-                products = rows[i] @ rows[j].T
-                keep_nearest(products, i.start, j.start, norms, squares[lane], indices[lane])
+        def of_tile(pair: tuple[slice, slice]) -> None:
+            i, j = pair
+            keep_nearest(rows[i] @ rows[j].T, i.start, j.start, norms, squares, indices)
 
-        tiles = [(i, j) for at, i in enumerate(parts) for j in parts[at:]]
-        for start in range(0, len(tiles), 64 * lanes):  # short calls, so that Ctrl-C gets through
-            parallel_map(partial(of_tiles, tiles[start : start + 64 * lanes]), range(lanes))
-        squares, indices = np.hstack(list(squares)), np.hstack(list(indices))
-        best = np.argsort(squares, axis=1)[:, : self.n_candidates]
-        return np.take_along_axis(indices, best, 1), np.take_along_axis(squares, best, 1), 2 * norms
+        with serial_blas():
+            for turn in range(len(parts)):  # the tiles of one turn share no point
+                partners = enumerate((turn - np.arange(len(parts))) % len(parts))
+                parallel_map(of_tile, [(parts[i], parts[j]) for i, j in partners if i <= j])
+        return indices, squares, 2 * norms
 
     def checked(self, queries: Array, candidates: Array, near: Array, sizes: Array) -> Neighbors:
         """`near` ranks the candidates, with an error that follows the queries' `sizes`."""

@@ -82,7 +82,10 @@ def _little_cancels(X: Array, mean: Array, weights: Array) -> bool:
 
 
 def times_transpose(X: Array, repeated: bool = False) -> Product:
-    """A function for `rows @ X.T`; `repeated` says that it will be called many times."""
+    """A function for `rows @ X.T`; `repeated` says that it will be called many times.
+
+    Such callers go on with rows, and get them row-major; the others want the transpose.
+    """
     if not sparse.issparse(X):
         compiled = repeated and outgrows_cache(X, X.shape[0] * X.shape[1])
         return lambda rows: threaded_product(rows, X.T, compiled)
@@ -92,14 +95,15 @@ def times_transpose(X: Array, repeated: bool = False) -> Product:
 
     def product(rows: Array) -> Array:
         columns = np.ascontiguousarray(rows.T)
-        out = np.empty((X.shape[0], len(rows)), X.dtype)
-        parallel_map(
-            lambda part: sparse_times_dense(
-                X.indptr[part.start :], X.indices, X.data, columns, out[part]
-            ),
-            even_slices(X.shape[0], 4 * n_threads()),
-        )
-        return out.T
+        out = np.empty((len(rows), X.shape[0]), X.dtype, order="C" if repeated else "F")
+
+        def of_part(part: slice) -> None:
+            block = np.empty((part.stop - part.start, len(rows)), X.dtype)
+            sparse_times_dense(X.indptr[part.start :], X.indices, X.data, columns, block)
+            out[:, part] = block.T
+
+        parallel_map(of_part, even_slices(X.shape[0], 4 * n_threads()))
+        return out
 
     return product
 

@@ -31,7 +31,7 @@ def by_differences(X: Array, k: int) -> bool:
 
 def shares_of_rows(n: int, k: int, d: int) -> list[slice]:
     """Runs for our threads, if there is work enough; each short enough for Ctrl-C and the cache."""
-    lanes = n_threads() if n * (d * k + 200) > 2**22 else 1
+    lanes = n_threads() if n * (d * k + 200) > 6e6 else 1
     return even_slices(n, lanes * -(-n // (lanes * max(2**24 // (d * k + 200), 4096))))
 
 

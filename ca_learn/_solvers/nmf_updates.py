@@ -115,7 +115,7 @@ class SquaresStep(HalfStep):
 
     def __init__(self, X: Array, objective: Objective, penalty: Penalty) -> None:
         super().__init__(X, objective, penalty)
-        self._times = times_transpose(self.X)
+        self._times = times_transpose(self.X, repeated=sparse.issparse(X))
         self._compiled = worth_compiling(
             X, X.nnz if sparse.issparse(X) else X.shape[0] * X.shape[1]
         )

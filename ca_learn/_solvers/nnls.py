@@ -32,10 +32,10 @@ def sweep(F: Array, G: Array, B: Array, n_sweeps: int, compiled: bool = False) -
     if compiled and G.ndim == 2:
         from ca_learn._solvers.nnls_loops import sweep_columns
 
-        G, B = np.ascontiguousarray(G * steps[:, None]), np.multiply(B, steps[:, None], order="C")
-        work = F.size * len(F) * n_sweeps
+        G, steps = np.ascontiguousarray(G * steps[:, None]), steps.astype(F.dtype)
+        B, work = np.ascontiguousarray(B), F.size * len(F) * n_sweeps
         parts = even_slices(F.shape[1], n_threads() if work > 2**22 else 1)
-        parallel_map(lambda p: sweep_columns(F, G, B, p.start, p.stop, n_sweeps), parts)
+        parallel_map(lambda p: sweep_columns(F, G, B, steps, p.start, p.stop, n_sweeps), parts)
         return F
     for _ in range(n_sweeps):
         for j in range(F.shape[0]):

@@ -9,18 +9,24 @@ RUN = 128
 
 @compiled
 def sweep_columns(
-    F: np.ndarray, G: np.ndarray, B: np.ndarray, start: int, stop: int, n_sweeps: int
+    F: np.ndarray,
+    G: np.ndarray,
+    B: np.ndarray,
+    gains: np.ndarray,
+    start: int,
+    stop: int,
+    n_sweeps: int,
 ) -> None:
-    """The rows of G and B are already divided by G's diagonal."""
+    """`gains` is one over the diagonal of G, whose rows are already multiplied by it."""
     k, step = len(F), np.empty(RUN, F.dtype)
     for first in range(start, stop, RUN):
         last = min(first + RUN, stop)
         width = last - first
         for _ in range(n_sweeps):
             for j in range(k):
-                right, row = B[j, first:last], F[j, first:last]
+                right, row, gain = B[j, first:last], F[j, first:last], gains[j]
                 for s in range(width):
-                    step[s] = right[s] + row[s]
+                    step[s] = gain * right[s] + row[s]
                 for i in range(0, k - 3, 4):
                     a = F[i, first:last]
                     b = F[i + 1, first:last]
