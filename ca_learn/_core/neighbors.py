@@ -100,23 +100,27 @@ def _closest_first(distances: Array, candidates: Array, k: int) -> Neighbors:
 
 
 class _Search:
-    """Find a few spare candidates by products in `dtype`, and rank them by plain differences."""
+    """Find a few spare candidates by products in `dtype`, and rank them by plain differences.
 
-    def __init__(self, points: Array, k: int, dtype: type) -> None:
+    Where the products' error leaves a doubt, float32 gives way to float64, and that to None:
+    differences throughout.
+    """
+
+    def __init__(self, points: Array, k: int, dtype: type | None) -> None:
         points = double(points) if sparse.issparse(points) else np.ascontiguousarray(points, float)
         self.points, self.k, self.dtype = points, k, dtype
         self.n_candidates = min(k + 4, points.shape[0])
         self.origin = None if sparse.issparse(points) else points.mean(axis=0)
         size = float(abs(points).max() if self.origin is None else _reach(points, self.origin))
-        self.scale = 1 / (size or 1.0)
+        self.scale = 1 / (size or 1.0) if dtype is np.float32 else 1.0
 
     @cached_property
     def anchors(self) -> Anchors:
-        return Anchors(self._shrink(self.points))
+        return Anchors(self._shrink(self.points), math.inf if self.dtype else 0)
 
     @cached_property
     def _careful(self) -> "_Search":
-        return _Search(self.points, self.k, np.float64)
+        return _Search(self.points, self.k, np.float64 if self.dtype is np.float32 else None)
 
     def _shrink(self, rows: Array) -> Array:
         """Into the range of float32, and near the origin before any digit is dropped."""
@@ -131,9 +135,10 @@ class _Search:
         scores = self.anchors.scores(shrunk, centred)
         candidates = _smallest(scores, self.n_candidates)
         near = np.take_along_axis(scores, candidates, axis=1)
-        return self.checked(
-            queries, candidates, near, squared_norms(shrunk) + squared_norms(centred[0])
-        )
+        sizes = squared_norms(centred[0])
+        if self.dtype is np.float32:
+            sizes += squared_norms(shrunk)  # which was rounded before it was centred
+        return self.checked(queries, candidates, near, sizes)
 
     def own_candidates(self) -> tuple[Array, Array, Array]:
         """What `checked` needs for the points themselves. Each product serves two of them."""
@@ -165,12 +170,14 @@ class _Search:
             rows = np.array(dense(queries), float, order="C")
             squares = squares_to(rows, read_only(points), candidates.astype(np.intp))
         distances, indices = _closest_first(np.sqrt(squares), candidates, k)
-        if self.dtype is np.float32 and self.n_candidates < points.shape[0]:
-            # A point left out could be nearer only if the spare candidates nearly tie.
-            near, reach = np.sort(near), sizes + (distances[:, -1] * self.scale) ** 2
-            (unsure,) = np.nonzero(~(near[:, -1] - near[:, k - 1] > 4e-6 * reach))
-            if len(unsure):
-                distances[unsure], indices[unsure] = self._careful.find(queries[unsure])
+        if self.dtype is None or self.n_candidates == points.shape[0]:
+            return distances, indices
+        # A point left out could be nearer only if the spare candidates nearly tie.
+        near, last = np.sort(near), (distances[:, -1] * self.scale) ** 2
+        error = 32 * np.finfo(self.dtype).eps * (sizes + last)
+        (unsure,) = np.nonzero(~(near[:, -1] - near[:, k - 1] > error) & ~(error <= 1e-10 * last))
+        if len(unsure) and (self.dtype is np.float32 or not sparse.issparse(points)):
+            distances[unsure], indices[unsure] = self._careful.find(queries[unsure])
         return distances, indices
 
 

@@ -19,10 +19,13 @@ def test_neighbours_are_exact(d, far, holder, n):
     assert_close(distances, np.sort(cdist(X[:300], X))[:, :6])
 
 
-@pytest.mark.parametrize("far", [0, 1e5], ids=["compact", "too spread for float32"])
+@pytest.mark.parametrize(
+    "far", [0, 1e5, 1e8], ids=["compact", "too spread for float32", "and for float64"]
+)
+@pytest.mark.parametrize("n", [703, 2303])
 @pytest.mark.parametrize("order", "CF")
-def test_neighbours_among_the_points_themselves_are_exact(far, order):
-    X = np.asarray(np.random.default_rng(0).normal(size=(2303, 40)) + 1e3, order=order)
+def test_neighbours_among_the_points_themselves_are_exact(far, n, order):
+    X = np.asarray(np.random.default_rng(0).normal(size=(n, 40)) + 1e3, order=order)
     X[::2] += far
     distances, indices = nearest_neighbors(X, X, 6)
     assert np.array_equal(indices, np.argsort(cdist(X, X))[:, :6])
