@@ -6,9 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from ca_learn._core.backend import Array, dense, double
+from ca_learn._core.distinct import distinct_rows
 from ca_learn._core.kernels import Kernel, SymmetricTiles
 from ca_learn._core.memory import require_square
-from ca_learn._core.neighbors import distinct_rows, nearest_neighbors
+from ca_learn._core.neighbors import nearest_neighbors
 
 # Floors keep every degree positive, so that an outlier follows its neighbours and
 # never becomes a cluster of its own.

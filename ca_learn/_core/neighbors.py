@@ -8,40 +8,12 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from ca_learn._core.backend import EPS, Array, cast, dense, double, read_only, squared_norms
+from ca_learn._core.backend import Array, cast, dense, double, read_only, squared_norms
 from ca_learn._core.blocks import map_rows
 from ca_learn._core.distances import Anchors
 from ca_learn._core.threads import even_slices, n_threads, parallel_map, serial_blas
 
 Neighbors = tuple[np.ndarray, np.ndarray]
-
-
-def distinct_rows(X: Array) -> tuple[np.ndarray, np.ndarray]:
-    """Where each distinct row first occurs, and which of those each row is."""
-    if sparse.issparse(X):
-        X = X.copy()
-        X.eliminate_zeros()
-        spans = map(slice, X.indptr[:-1], X.indptr[1:])
-        keys = np.array([X.indices[s].tobytes() + X.data[s].tobytes() for s in spans], object)
-        suspects = np.arange(len(keys))
-    else:
-        suspects = _maybe_repeated(X)
-        rows = np.add(X[suspects], 0.0, order="C")  # -0 is 0
-        keys = rows.view(f"V{X.shape[1] * X.itemsize}")[:, 0]
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    original = np.arange(X.shape[0])
-    original[suspects] = suspects[first[inverse]]
-    is_first = original == np.arange(X.shape[0])
-    return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[original]
-
-
-def _maybe_repeated(X: np.ndarray) -> np.ndarray:
-    """The rows that tie with another, to rounding, along one direction: sorting rows is slow."""
-    d = X.shape[1]
-    along = np.einsum("ij,j", X, np.random.default_rng(0).uniform(-1, 1, d))
-    order = np.argsort(along)
-    tied = np.diff(along[order]) <= 4 * EPS * d * d * max(X.max(), -X.min())
-    return np.sort(order[np.r_[tied, False] | np.r_[False, tied]])
 
 
 def nearest_neighbors(queries: Array, points: Array, k: int) -> Neighbors:
@@ -59,7 +31,7 @@ def nearest_neighbors(queries: Array, points: Array, k: int) -> Neighbors:
     if sparse.issparse(points) and not sparse.issparse(queries):
         queries = sparse.csr_array(queries)
     # Checking float32 candidates costs more than float64 products with few points do.
-    few = n < 200 * (k + 4) and not sparse.issparse(points)
+    few = n < 200 * max(k + 4, 10) and not sparse.issparse(points)
     if few:
         return _in_parts(partial(_by_products, Anchors(double(points)), k), n, queries)
     search = _Search(points, k, np.float32)

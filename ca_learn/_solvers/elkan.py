@@ -25,7 +25,7 @@ from ca_learn._solvers.nearest import (
 def assignment(points: Points, k: int, algorithm: str = "auto") -> Callable[[Array], Clusters]:
     """A function for successive centres: by bounds where they pay, else by matrix products."""
     X = points.X
-    if in_memory(X) if algorithm == "elkan" else algorithm == "auto" and is_large(X, k):
+    if (algorithm == "elkan" and in_memory(X)) or (algorithm == "auto" and is_large(X, k)):
         return BoundedAssignment(points, k)
     return lambda centres: assign(points, centres)[0]
 
@@ -89,7 +89,7 @@ class BoundedAssignment:
 
         def of_part(part: slice) -> tuple[Array, Array]:
             rows = doubtful[part]
-            old = self.labels[rows] - first
+            old = self.labels[rows] - first  # at first -1, for none
             if self.each_lower is None:
                 loops.relabel(rows, *two_nearest(X, rows, used), *state)
             else:

@@ -25,10 +25,12 @@ def in_doubt(
     upper: np.ndarray,
     lower: np.ndarray,
 ) -> np.ndarray:
-    """Which rows the bounds no longer tie to their centre."""
+    """Which rows the bounds no longer tie to their centre, by more than rounding."""
     doubtful = np.empty(len(labels), np.bool_)
     for i in range(len(labels)):
-        doubtful[i] = upper[i] + travel[np.uint64(labels[i])] > lower[i] - fastest_travel
+        doubtful[i] = (
+            1.00001 * (upper[i] + travel[np.uint64(labels[i])]) >= lower[i] - fastest_travel
+        )
     return doubtful
 
 

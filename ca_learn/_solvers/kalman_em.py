@@ -4,8 +4,8 @@ import numpy as np
 
 from ca_learn._core.backend import EPS, Array, pad_rows
 from ca_learn._core.conventions import fix_signs
+from ca_learn._core.distinct import distinct_rows
 from ca_learn._core.iteration import Steps, accelerate
-from ca_learn._core.neighbors import distinct_rows
 from ca_learn._solvers.kalman import States, System, infer, square_root
 
 _COVARIANCES = ("transition_cov", "observation_cov", "initial_cov")

@@ -27,11 +27,7 @@ from ca_learn._core.sampling import draw_rows
 from ca_learn._core.threads import serial_blas
 from ca_learn._solvers.elkan import k_means
 from ca_learn._solvers.kernel_axes import linear_axes
-from ca_learn._solvers.kmeans import (
-    Points,
-    anchors_for,
-    centre_gaps,
-)
+from ca_learn._solvers.kmeans import Points, anchors_for, centre_gaps
 from ca_learn._solvers.nearest import distance_to_nearest, in_memory
 
 

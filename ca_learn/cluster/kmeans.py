@@ -40,9 +40,9 @@ from ca_learn._solvers.nearest import label_and_weigh, labels_of
 class KMeans(ClusterMixin, Transformer):
     r"""k-means: minimise :math:`\sum_i w_i \|x_i - c_{label(i)}\|^2` over centres and labels.
 
-    The default start seeds too many clusters by k-means++ and merges them back, which finds
-    well-separated clusters reliably. It depends on neither the order of the rows nor on
-    whether they are repeated or weighted.
+    The default start seeds too many clusters by k-means++, lets them settle and merges them
+    back, which finds well-separated clusters reliably. It depends on neither the order of
+    the rows nor on whether they are repeated or weighted.
 
     Parameters
     ----------

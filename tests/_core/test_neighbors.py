@@ -3,7 +3,8 @@ import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from ca_learn._core.neighbors import distinct_rows, nearest_neighbors
+from ca_learn._core.distinct import distinct_rows
+from ca_learn._core.neighbors import nearest_neighbors
 from tests.helpers import assert_close
 
 
