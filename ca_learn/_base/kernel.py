@@ -44,9 +44,9 @@ def centrable(kernel: Kernel, X: Array) -> Kernel:
 
 
 def similarity_to(kernel: Kernel, points: Array, X: Array) -> Similarity:
-    """The kernel between blocks of X and the training points, in the points' type."""
+    """The kernel between blocks of X and the training points, as a new array."""
     if kernel.name == "precomputed":
-        return dense
+        return lambda block: copy(dense(block))
     against = kernel.against(points)
     as_sparse = sparse.issparse(points) and not sparse.issparse(X)
     return lambda block: against(

@@ -52,7 +52,8 @@ class Anchors:
         # Points that lie about zero anyway spare every block a centred copy.
         self.as_given = False
         if isinstance(points, np.ndarray):  # |mean|^2 <= 4 radius^2
-            self.as_given = bool(np.max(self.norms - 2 * (points @ mean)) >= -0.75 * mean @ mean)
+            along = np.einsum("ij,j", points, mean)  # BLAS's threads would spin against ours
+            self.as_given = bool(np.max(self.norms - 2 * along) >= -0.75 * np.sum(mean**2))
         if not self.as_given:
             self._rows, rest = centre(points, mean)
             self.origin = mean if rest is None else mean - rest
@@ -83,10 +84,10 @@ class Anchors:
         return np.multiply(self._rows.T, -2, order="C")
 
     def _products(self, Y: Array) -> Array:
-        """-2 Y points', scaling whichever is smaller."""
+        """-2 Y points', where a few rows do not repay a copy of the points."""
         if sparse.issparse(Y) and not sparse.issparse(self._rows):
             return times_transpose(Y)(self._columns.T).T
-        if 2 * Y.shape[0] < self._rows.shape[0] and not sparse.issparse(self._rows):
+        if Y.shape[0] < min(self._rows.shape[0], 32) and not sparse.issparse(self._rows):
             return (-2 * Y) @ self._rows.T
         weights, used = self._weights
         if used is not None:

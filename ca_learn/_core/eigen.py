@@ -66,9 +66,10 @@ def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
             if found := krylov_eigenpairs(apply, size, k, matrix, budget):
                 return found
     # NumPy's and SciPy's BLAS threads would spin against each other.
-    with serial_blas() if 64 < size < 500 else nullcontext():
-        if size > 32 and 5 * k <= size and not on_device(matrix) and (found := _few_of(matrix, k)):
-            return found[0][:k], found[1]
+    few = size > 32 and 5 * k <= size and not on_device(matrix)
+    with serial_blas() if 24 < size < 500 else nullcontext():
+        if few and (found := _few_of(matrix, k)):
+            return found
         values, vectors = xp.linalg.eigh(matrix)
     if not on_device(matrix):
         return values[: -k - 1 : -1].copy(), vectors.T[: -k - 1 : -1].copy()
@@ -76,9 +77,9 @@ def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
 
 
 def _few_of(matrix: np.ndarray, k: int) -> Eigenpairs | None:
-    """All eigenvalues of the tridiagonal form, and k vectors by inverse iteration.
+    """Through the tridiagonal form, whose k vectors inverse iteration finds.
 
-    None if a tight cluster kept those from coming out orthonormal.
+    None if a tight cluster kept them from coming out orthonormal.
     """
     size = len(matrix)
     reflectors, diagonal, off, tau, _ = lapack.dsytrd(matrix.T, lower=True, lwork=32 * size)
@@ -94,7 +95,7 @@ def _few_of(matrix: np.ndarray, k: int) -> Eigenpairs | None:
     if stalled or failed or not error < 100 * EPS:
         return None
     V[1:] = lapack.dormqr("L", "N", reflectors[1:, :-1], tau, V[1:], 64 * size)[0]
-    return values[::-1] * unit, V.T[::-1].copy()
+    return values[: -k - 1 : -1] * unit, V.T[::-1].copy()
 
 
 def operator_eigenpairs(

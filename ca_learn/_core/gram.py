@@ -49,5 +49,6 @@ def gram(rows: Array, scale: Array = None) -> Array:
     def of_block(block: Array, factors: Array) -> Array:
         return cross_products(block if factors is None else scale_rows(block, factors))
 
-    d = rows.shape[1]
-    return reduce_rows(of_block, add, rows, scale, min_rows=max(4 * d, 2**18 // max(d, 1)))
+    n, d = rows.shape
+    long_runs = max(4 * d, min(n // 8, 2**18 // max(d, 1)))
+    return reduce_rows(of_block, add, rows, scale, min_rows=long_runs)

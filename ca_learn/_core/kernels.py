@@ -25,7 +25,7 @@ from ca_learn._core.backend import (
 from ca_learn._core.blocks import add
 from ca_learn._core.distances import Anchors, unit_rows
 from ca_learn._core.thin import outgrows_cache, thin_product
-from ca_learn._core.threads import even_slices, n_threads, parallel_fold, parallel_map
+from ca_learn._core.threads import even_slices, n_threads, parallel_fold, parallel_map, serial_blas
 
 NAMES = (
     "linear",
@@ -99,6 +99,7 @@ class Kernel(NamedTuple):
         return power
 
 
+@serial_blas()
 def median_gamma(name: Any, points: Array, weights: Array = None) -> float:
     """1 / the median distance between distinct points, squared unless Laplacian."""
     if name == "laplacian":

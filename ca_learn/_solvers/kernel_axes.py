@@ -170,7 +170,9 @@ def landmark_axes(
 
 def kernel_scores(similarity: Similarity, X: Array, baseline: Array, coefficients: Array) -> Array:
     def of_block(block: Array) -> Array:
-        return like((double(similarity(block)) - baseline) @ coefficients.T, block)
+        values = double(similarity(block))
+        values -= baseline
+        return like(values @ coefficients.T, block)
 
     return map_rows(
         of_block, X, width=baseline.shape[0], min_rows=min(256, 2**22 // baseline.shape[0] + 1)

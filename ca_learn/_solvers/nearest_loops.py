@@ -77,22 +77,20 @@ def across_features(
     first: np.ndarray,
     second: np.ndarray,
 ) -> None:
-    """For many features: four rows by two centres at a time. At an edge, the last row repeats."""
+    """For many features: three rows by two centres at a time. At an edge, the last row repeats."""
     n, k = len(rows), len(centres)
     for i in range(n):
         best[i], first[i], second[i] = 0, np.inf, np.inf
-    for i in range(0, n, 4):
-        i1, i2, i3 = min(i + 1, n - 1), min(i + 2, n - 1), min(i + 3, n - 1)
-        w, x, y, z = X[rows[i]], X[rows[i1]], X[rows[i2]], X[rows[i3]]
+    for i in range(0, n, 3):
+        x, y, z = X[rows[i]], X[rows[min(i + 1, n - 1)]], X[rows[min(i + 2, n - 1)]]
         for c in range(0, k, 2):
             p, q = centres[c], centres[min(c + 1, k - 1)]
-            wp = xp = yp = zp = X.dtype.type(0)
-            wq = xq = yq = zq = X.dtype.type(0 if c + 1 < k else np.inf)
+            xp = yp = zp = X.dtype.type(0)
+            xq = yq = zq = X.dtype.type(0 if c + 1 < k else np.inf)
             for f in range(len(p)):
-                wp, wq = wp + (w[f] - p[f]) ** 2, wq + (w[f] - q[f]) ** 2
                 xp, xq = xp + (x[f] - p[f]) ** 2, xq + (x[f] - q[f]) ** 2
                 yp, yq = yp + (y[f] - p[f]) ** 2, yq + (y[f] - q[f]) ** 2
                 zp, zq = zp + (z[f] - p[f]) ** 2, zq + (z[f] - q[f]) ** 2
-            for s, a, b in ((i, wp, wq), (i + 1, xp, xq), (i + 2, yp, yq), (i + 3, zp, zq)):
+            for s, a, b in ((i, xp, xq), (i + 1, yp, yq), (i + 2, zp, zq)):
                 if s < n:
                     best[s], first[s], second[s] = _ranked(best[s], first[s], second[s], c, a, b)
