@@ -17,7 +17,9 @@ MOST_VECTORS = 16  # with more, BLAS's copy of the matrix pays for itself
 
 def outgrows_cache(X: Array, entries: float) -> bool:
     """Whether passes over this many numbers are bound by memory, and repay loading Numba."""
-    return entries >= 2**21 and isinstance(X, np.ndarray) and X.flags.forc
+    if entries < 2**21 or not isinstance(X, np.ndarray):
+        return False
+    return X.flags.forc and X.dtype in (np.float32, np.float64)  # a memory map may be of any type
 
 
 def thin_product(rows: Array, A: Array, compiled: bool) -> Array:

@@ -26,9 +26,8 @@ from ca_learn._core.moments import effective_size
 from ca_learn._core.sampling import draw_rows
 from ca_learn._core.threads import serial_blas
 from ca_learn._solvers.elkan import k_means
-from ca_learn._solvers.kernel_axes import linear_axes
 from ca_learn._solvers.kmeans import Points, anchors_for, centre_gaps
-from ca_learn._solvers.nearest import distance_to_nearest, in_memory
+from ca_learn._solvers.nearest import distance_to_nearest
 
 
 def _sample_size(k: int) -> int:
@@ -132,14 +131,6 @@ def careful_start(points: Points, k: int, rng: np.random.Generator) -> Array:
     Lloyd's steps cannot mend. The spare seeds are drawn with all the rows in view, so
     that a small distant cluster is not missed.
     """
-    X = points.X
-    if in_memory(X) and X.size > 2**18 and len(X) < min(X.shape[1] / 2, 12 * k):
-        # Each seed costs a pass over wide rows, and their principal scores are as far apart.
-        found = linear_axes(unit_rows(X) if points.spherical else X, points.weights, len(X))
-        if len(found.scores):
-            centres = careful_start(Points(found.scores.T.copy(), points.weights), k, rng)
-            centres = found.baseline + centres @ found.coefficients
-            return unit_rows(centres) if points.spherical else centres
     seeds = _greedy_seeds(_sample(points, k, rng), k, rng)
     sample = _sample(points, k, rng, seeds)
     seeds = _greedy_seeds(sample, k // 2 + 1, rng, seeds)

@@ -44,3 +44,12 @@ def test_a_kernel_that_outgrows_the_cache_and_has_blank_columns():
     K = np.exp(-0.01 * np.array([((X - x) ** 2).sum(axis=1) for x in X]))
     V = model.eigenvectors_
     assert_close(K @ V - (K @ V).mean(axis=0), V * model.eigenvalues_, 1e-8)
+
+
+@pytest.mark.parametrize("dtype", ["int16", "float16", ">f8"])
+@pytest.mark.parametrize("shape", [(1700, 1301), (1301, 1700)], ids=str)
+def test_a_memory_map_in_another_type_is_not_multiplied_in_it(dtype, shape, tmp_path):
+    X = np.round(5 * low_rank(*shape, 6)).astype(dtype)
+    np.save(tmp_path / "X.npy", X)
+    found = PCA(4, svd_solver="arpack").fit(np.load(tmp_path / "X.npy", mmap_mode="r"))
+    assert_close(found.explained_variance_, PCA(4).fit(X.astype(float)).explained_variance_)

@@ -105,6 +105,7 @@ def test_a_short_row_does_not_starve_the_other_clusters(holder):
     assert sum(adjusted_rand_score(found[40:], topic[40:]) > 0.95 for found in labellings) >= 15
 
 
-def test_few_wide_rows_are_seeded_on_their_principal_scores():
-    X, y = blobs(90, 3000, 9, separation=40)
-    assert adjusted_rand_score(KMeans(9, random_state=0).fit_predict(X + 1e4), y) == 1
+def test_wide_rows_take_the_same_start_dense_or_sparse():
+    X = blobs(90, 3000, 9, separation=10)[0].clip(0)
+    dense, stored = (KMeans(9, random_state=0).fit(a) for a in (X, sparse.csr_array(X)))
+    assert np.array_equal(dense.labels_, stored.labels_)
