@@ -7,14 +7,7 @@ from sklearn.base import ClassifierMixin
 from ca_learn._base.estimator import Estimator
 from ca_learn._base.scoring import mean_over_rows
 from ca_learn._base.targets import check_labels, check_weights
-from ca_learn._core.backend import (
-    Array,
-    beside,
-    namespace,
-    on_device,
-    rows_of,
-    to_numpy,
-)
+from ca_learn._core.backend import Array, beside, namespace, on_device, rows_of, to_numpy
 from ca_learn._core.blocks import map_rows
 from ca_learn._core.products import project
 

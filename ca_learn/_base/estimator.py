@@ -16,15 +16,7 @@ from ca_learn._base.parameters import COMMON_RULES, RandomState, Rule, generator
 from ca_learn._base.report import summarise
 from ca_learn._base.summary import Summary
 from ca_learn._base.validation import as_matrix, check_values
-from ca_learn._core.backend import (
-    Array,
-    device,
-    is_dask,
-    like,
-    namespace,
-    on_device,
-    to_numpy,
-)
+from ca_learn._core.backend import Array, device, is_dask, like, namespace, on_device, to_numpy
 from ca_learn._core.blocks import is_streamed, reduce_rows
 
 Kind = Literal["missing", "sparse", "dask", "device"]

@@ -6,11 +6,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from ca_learn._base.estimator import Estimator
 from ca_learn._base.validation import finite_matrix
-from ca_learn._core.backend import (
-    Array,
-    dense,
-    like,
-)
+from ca_learn._core.backend import Array, dense, like
 from ca_learn._core.blocks import is_streamed, map_rows
 from ca_learn._core.products import project
 

@@ -4,12 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ca_learn._core.backend import (
-    Array,
-    namespace,
-    reciprocal,
-    to_numpy,
-)
+from ca_learn._core.backend import Array, namespace, reciprocal, to_numpy
 from ca_learn._core.blocks import add, reduce_rows
 from ca_learn._core.moments import moments
 from ca_learn._core.sample import from_moments

@@ -11,12 +11,7 @@ from ca_learn._base.linear import InvertibleTransformer, reconstruct
 from ca_learn._base.streaming import MomentEstimator
 from ca_learn._base.targets import aligned, check_weights
 from ca_learn._base.validation import finite_matrix
-from ca_learn._core.backend import (
-    Array,
-    beside,
-    is_dask,
-    on_device,
-)
+from ca_learn._core.backend import Array, beside, is_dask, on_device
 from ca_learn._core.moments import moments
 from ca_learn._core.products import project
 from ca_learn._core.sample import describe

@@ -12,22 +12,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ca_learn._core.backend import (
-    Array,
-    cast,
-    float_type,
-    is_dask,
-    on_device,
-    rows_of,
-    stack,
-)
-from ca_learn._core.threads import (
-    even_slices,
-    fold,
-    n_threads,
-    parallel_fold,
-    parallel_map,
-)
+from ca_learn._core.backend import Array, cast, float_type, is_dask, on_device, rows_of, stack
+from ca_learn._core.threads import even_slices, fold, n_threads, parallel_fold, parallel_map
 
 CACHE_ENTRIES = 2**17  # 1 MB of float64: a block and its temporaries stay in cache
 DEVICE_ENTRIES = 2**26  # a GPU wants few, large launches

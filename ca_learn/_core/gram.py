@@ -2,13 +2,7 @@
 
 import numpy as np
 
-from ca_learn._core.backend import (
-    Array,
-    dense,
-    double,
-    scale_rows,
-    squared_norms,
-)
+from ca_learn._core.backend import Array, dense, double, scale_rows, squared_norms
 from ca_learn._core.blocks import add, reduce_rows
 
 

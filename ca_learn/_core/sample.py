@@ -26,11 +26,7 @@ from ca_learn._core.backend import (
 )
 from ca_learn._core.blocks import add, is_streamed, map_rows, reduce_rows, row_blocks
 from ca_learn._core.conventions import rounding_variance
-from ca_learn._core.covariance import (
-    Covariance,
-    FactoredCovariance,
-    MatrixCovariance,
-)
+from ca_learn._core.covariance import Covariance, FactoredCovariance, MatrixCovariance
 from ca_learn._core.eigen import THIN_PRODUCT, dense_cost, krylov_cost
 from ca_learn._core.implicit import ImplicitCovariance
 from ca_learn._core.memory import require_square

@@ -2,14 +2,8 @@
 
 import numpy as np
 
-from ca_learn._core.backend import (
-    Array,
-    beside,
-    namespace,
-)
-from ca_learn._core.eigen import (
-    eigenpairs,
-)
+from ca_learn._core.backend import Array, beside, namespace
+from ca_learn._core.eigen import eigenpairs
 
 
 def additive_constant(distances: Array, method: str) -> float:

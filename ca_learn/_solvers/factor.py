@@ -114,9 +114,9 @@ def factor_analysis(R: Covariance, k: int, floor: float, tol: float, noise: Arra
     xp, d = namespace(R.rounding), R.rounding.shape[0]
     noise = _starting_uniquenesses(R, k, floor) if noise is None else at_least(noise, floor)
     # EM gets near an interior optimum soon, and crawls toward a Heywood case. A scoring step
-    # costs about as much as d / k of its steps.
+    # costs about as much as d / k of its steps, or 30 once it goes by Lanczos.
     with closing(em(R, _Profile(R, noise, k).loadings, noise, floor, tol / 10, False)) as cycles:
-        for step in islice(cycles, 3 * (8 + d // k)):
+        for step in islice(cycles, 3 * (8 + min(d // k, 30))):
             yield step._replace(converged=False)
             if step.converged:
                 break

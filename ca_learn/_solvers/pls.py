@@ -4,15 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ca_learn._core.backend import (
-    Array,
-    eye,
-    pad_rows,
-    reciprocal,
-    scale_rows,
-    stack,
-    zeros,
-)
+from ca_learn._core.backend import Array, eye, pad_rows, reciprocal, scale_rows, stack, zeros
 from ca_learn._core.blocks import row_blocks
 from ca_learn._core.conventions import signs
 from ca_learn._core.covariance import FactoredCovariance, MatrixCovariance

@@ -4,12 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ca_learn._core.backend import (
-    Array,
-    namespace,
-    precision,
-    reciprocal,
-)
+from ca_learn._core.backend import Array, namespace, precision, reciprocal
 from ca_learn._core.iteration import Steps, accelerate, conjugate_gradients, run
 from ca_learn._solvers.tucker import (
     Decomposition,

@@ -20,15 +20,7 @@ from ca_learn._base.parameters import (
 )
 from ca_learn._base.targets import check_weights
 from ca_learn._base.validation import finite_matrix, require_shape
-from ca_learn._core.backend import (
-    Array,
-    cast,
-    count,
-    dense,
-    double,
-    like,
-    namespace,
-)
+from ca_learn._core.backend import Array, cast, count, dense, double, like, namespace
 from ca_learn._core.distances import unit_rows
 from ca_learn._core.iteration import Steps
 from ca_learn._solvers import kmeans, seeding

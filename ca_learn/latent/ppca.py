@@ -3,13 +3,7 @@
 import math
 
 from ca_learn._base.gaussian import SubspaceModel
-from ca_learn._base.parameters import (
-    RandomState,
-    component_count,
-    generator,
-    one_of,
-    require_rows,
-)
+from ca_learn._base.parameters import RandomState, component_count, generator, one_of, require_rows
 from ca_learn._core.backend import Array, like, namespace, precision, reciprocal
 from ca_learn._core.sample import Sample, describe_for_axes
 from ca_learn._solvers.factor import em
