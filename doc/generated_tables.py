@@ -52,7 +52,7 @@ def race():
             r["workload"],
             f"{r['ours']['seconds']:.3g}",
             f"{r['peers'][r['fastest']]['seconds']:.3g} ({r['fastest']})",
-            f"{r['ratio']:.1f}x",
+            f"{r['ratio']:.3g}x",
             f"{r['target']}x"
             + ("" if met(r) else ", **short**" if r["ours"]["counts"] else ", **quality short**"),
             f"{r['default_ratio']:.1f}x" if r["default_ratio"] else "",
@@ -90,7 +90,7 @@ def chart(path):
         left=0.8,
         color=["#0072B2" if met(r) else "#E69F00" for r in results],
     )
-    ax.bar_label(bars, [f"{r['ratio']:.1f}" for r in results], padding=2, fontsize=7.5)
+    ax.bar_label(bars, [f"{r['ratio']:.3g}" for r in results], padding=2, fontsize=7.5)
     ax.set(
         xscale="log",
         ylim=(-0.7, len(results) - 0.3),
