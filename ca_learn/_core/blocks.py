@@ -24,6 +24,11 @@ def is_streamed(X: Array) -> bool:
     return is_dask(X) or (isinstance(X, np.memmap) and X.size > 8 * CACHE_ENTRIES)
 
 
+def in_memory(X: Array) -> bool:
+    """Whether X is a dense NumPy array that may be touched whole."""
+    return isinstance(X, np.ndarray) and not is_streamed(X)
+
+
 def row_blocks(X: Array, width: int = 0, min_rows: int = 16) -> list[slice]:
     """Cache-sized runs of rows, for work that makes `width` numbers from each row."""
     n = X.shape[0]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ca_learn._core.backend import Array, cast, like, namespace, on_device, precision, stack
-from ca_learn._core.blocks import is_streamed, map_rows
+from ca_learn._core.blocks import in_memory, map_rows
 from ca_learn._core.thin import outgrows_cache, threaded_product
 from ca_learn._core.threads import even_slices, n_threads, parallel_map
 
@@ -48,11 +48,10 @@ def project(X: Array, mean: Array, weights: Array, bias: Array = None) -> Array:
     """(X - mean) @ weights + bias, with no centred copy of X."""
     weights, k = like(weights, X), weights.shape[1]
     bias = None if bias is None else like(bias, X)
-    in_memory = isinstance(X, np.ndarray) and not is_streamed(X)
     rest = None
     if sparse.issparse(X) and mean is not None:
         (X, rest), mean = centre(X, mean), None
-    elif in_memory and X.size > 2**13 and mean is not None and _little_cancels(X, mean, weights):
+    elif in_memory(X) and X.size > 2**13 and mean is not None and _little_cancels(X, mean, weights):
         rest, mean = cast(mean, X.dtype), None
     if rest is not None:
         bias = -(rest @ weights) if bias is None else bias - rest @ weights
@@ -67,7 +66,7 @@ def project(X: Array, mean: Array, weights: Array, bias: Array = None) -> Array:
         return product
 
     # BLAS spreads a product over its threads only if each row gives it enough to do.
-    if sparse.issparse(X) or (in_memory and mean is None and k * X.shape[1] > 64):
+    if sparse.issparse(X) or (in_memory(X) and mean is None and k * X.shape[1] > 64):
         return of_block(X)
     return map_rows(of_block, X, width=k, min_rows=min(4 * k, 1024))
 

@@ -1,11 +1,9 @@
 """Lloyd's assignment with the distances that the triangle inequality makes needless left out."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ca_learn._core.backend import Array, double, like, squared_norms
-from ca_learn._core.blocks import add
+from ca_learn._core.blocks import add, in_memory
 from ca_learn._core.iteration import Steps
 from ca_learn._core.threads import parallel_fold
 from ca_learn._solvers.kmeans import Clusters, Points, assign, centre_gaps, lloyd, move_centres
@@ -14,7 +12,6 @@ from ca_learn._solvers.nearest import (
     by_differences,
     contiguous_rows,
     has_few_features,
-    in_memory,
     is_large,
     label_and_weigh,
     shares_of_rows,
@@ -22,17 +19,12 @@ from ca_learn._solvers.nearest import (
 )
 
 
-def assignment(points: Points, k: int, algorithm: str = "auto") -> Callable[[Array], Clusters]:
-    """A function for successive centres: by bounds where they pay, else by matrix products."""
-    X = points.X
-    if (algorithm == "elkan" and in_memory(X)) or (algorithm == "auto" and is_large(X, k)):
-        return BoundedAssignment(points, k)
-    return lambda centres: assign(points, centres)[0]
-
-
 def k_means(points: Points, centres: Array, tol: float, algorithm: str = "auto") -> Steps:
-    """Lloyd's iteration, whose steps are the same by either route."""
-    return lloyd(points, centres, tol, assignment(points, centres.shape[0], algorithm))
+    """Lloyd's iteration, by bounds where they pay; both routes take the same steps."""
+    X, k = points.X, centres.shape[0]
+    if (algorithm == "elkan" and in_memory(X)) or (algorithm == "auto" and is_large(X, k)):
+        return lloyd(points, centres, tol, BoundedAssignment(points, k))
+    return lloyd(points, centres, tol, lambda centres: assign(points, centres)[0])
 
 
 def online_step(points: Points, centres: Array, seen: Array) -> tuple[Array, Array, Array, float]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ca_learn._core.backend import Array, double, is_dask, read_only, squared_norms, stack
-from ca_learn._core.blocks import is_streamed
+from ca_learn._core.blocks import in_memory
 from ca_learn._core.distances import unit_rows
 from ca_learn._core.products import worth_compiling
 from ca_learn._core.threads import even_slices, n_threads, parallel_map
@@ -11,10 +11,6 @@ from ca_learn._solvers.kmeans import Points, anchors_for, assign, nearest, own_d
 
 _MANY_FEATURES = 48  # from which a distance is a vectorised loop of its own
 FEW_CENTRES = 16  # under which a matrix product spends its time copying the rows
-
-
-def in_memory(X: Array) -> bool:
-    return isinstance(X, np.ndarray) and not is_streamed(X)
 
 
 def is_large(X: Array, k: int) -> bool:

@@ -21,10 +21,10 @@ from ca_learn._core.backend import (
     zeros,
 )
 from ca_learn._core.conventions import signs
-from ca_learn._core.covariance import FactoredCovariance
 from ca_learn._core.eigen import orthonormal_rows
 from ca_learn._core.iteration import Momentum, Step, Steps
 from ca_learn._core.products import products_with
+from ca_learn._core.reduced_rank import leading_directions
 from ca_learn._core.threads import on_own_threads, serial_blas
 from ca_learn._solvers.nmf_updates import Objective, Penalty, half_step, positive
 
@@ -46,8 +46,8 @@ def start(X: Array, k: int, init: str, rng: np.random.Generator, fill: bool) -> 
         sketch = times(orthonormal_rows(sketch) if n <= d else sketch / level)
         sketch = sketch / level if n <= d else orthonormal_rows(sketch)
     left = orthonormal_rows(times_transpose(sketch))
-    rounding = double(zeros(d, X)) + (10 * precision(X) * level**2 * k) ** 2 * n
-    values, H = FactoredCovariance(double(times(left)), rounding).spectrum(k)
+    rounding = (10 * precision(X) * level**2 * k) ** 2 * n
+    values, H = leading_directions(double(times(left)), k, floor=rounding)
     H = like(H * (signs(H, precision(X)) * values**0.25)[:, None], X)
     W = times_transpose(H) * like(values**-0.5, X)[:, None]
 
