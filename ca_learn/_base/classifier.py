@@ -9,7 +9,6 @@ from ca_learn._base.scoring import mean_over_rows
 from ca_learn._base.targets import check_labels, check_weights
 from ca_learn._core.backend import Array, beside, namespace, on_device, rows_of, to_numpy
 from ca_learn._core.blocks import map_rows
-from ca_learn._core.products import project
 
 
 def _is_text(labels: Array) -> bool:
@@ -35,11 +34,11 @@ class LinearClassifier(ClassifierMixin, Estimator):
         return self
 
     def _decide(self, X: Array) -> Array:
-        """One column for two classes, else one for each."""
-        return project(X, self._origin, self.coef_.T, self._bias)
+        """One column for two classes, else one for each. It checks the values of X."""
+        return self._projected(X, self._origin, self.coef_.T, self._bias)
 
     def _from_decisions(self, X: Array, method: str, finish: Any) -> Array:
-        return map_rows(finish, self._decide(self._check_new(X, method)))
+        return map_rows(finish, self._decide(self._new_form(X, method)))
 
     def _labels(self, decisions: Array) -> Array:
         xp = namespace(decisions)
@@ -92,7 +91,7 @@ class LinearClassifier(ClassifierMixin, Estimator):
         -------
         accuracy : float
         """
-        X = self._check_new(X, "score")
+        X = self._new_form(X, "score")
         y, weights = check_labels(y, X, type(self).__name__), check_weights(sample_weight, X)
         if _is_text(y) != _is_text(self.classes_):
             raise ValueError("y must have labels of the type given to fit: text or numbers.")

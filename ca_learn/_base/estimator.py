@@ -15,9 +15,10 @@ from ca_learn._base.loop import IterationMixin, run_reporting
 from ca_learn._base.parameters import COMMON_RULES, RandomState, Rule, generator, integer
 from ca_learn._base.report import summarise
 from ca_learn._base.summary import Summary
-from ca_learn._base.validation import as_matrix, check_values
+from ca_learn._base.validation import as_matrix, can_be_squared, check_values, sum_of_squares
 from ca_learn._core.backend import Array, device, is_dask, like, namespace, on_device, to_numpy
 from ca_learn._core.blocks import is_streamed, reduce_rows
+from ca_learn._core.products import project
 
 Kind = Literal["missing", "sparse", "dask", "device"]
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -138,10 +139,8 @@ class Estimator(IterationMixin, BaseEstimator):
             f"or see the estimators that can: {', '.join(sorted(takers))}."
         )
 
-    def _check_with_gaps(
-        self, X: Any, *, fitting: bool, reset: bool, allow_nan: bool = True
-    ) -> tuple[Array, bool]:
-        """X as a float array, and whether it has missing values."""
+    def _check_form(self, X: Any, *, reset: bool) -> Array:
+        """X as a float array of the right kind and columns. Its values are not looked at."""
         for kind, test in _TESTS.items():
             if kind not in self._kinds() and test(X):
                 raise TypeError(self._refusal(kind))
@@ -160,34 +159,70 @@ class Estimator(IterationMixin, BaseEstimator):
             matrix = as_matrix(np.asarray(matrix))
         if reset:
             self._home = _home(matrix)
+        return matrix
 
+    def _check_values(self, X: Array, fitting: bool, allow_nan: bool = True) -> tuple[Array, bool]:
+        """X, and whether it has missing values."""
         where = ""
         if "missing" in self._kinds():
             if not allow_nan:
                 where = " in this method"
-            elif sparse.issparse(matrix) or (fitting and is_dask(matrix)):
+            elif sparse.issparse(X) or (fitting and is_dask(X)):
                 where = " in sparse or Dask input"
             else:
-                return check_values(matrix, "X", None, fitting)
-        return check_values(matrix, "X", lambda: self._refusal("missing", where), fitting)
+                return check_values(X, "X", None, fitting)
+        return check_values(X, "X", lambda: self._refusal("missing", where), fitting)
+
+    def _checked_by_result(
+        self,
+        X: Array,
+        compute: Callable[[Array], Any],
+        squares: Callable[[Any], float] | None,
+        fitting: bool = False,
+    ) -> Any:
+        """`compute(X)` once X's values are known to be good; None if they have gaps.
+
+        NaN and infinity spread to the result, so a sound sum of `squares` of it spares a pass.
+        """
+        if squares and isinstance(X, np.ndarray) and X.size > 2**15 and not np.isnan(X[0]).any():
+            with np.errstate(all="ignore"):
+                result = compute(X)
+                if can_be_squared(squares(result), X, fitting):
+                    return result
+            return None if self._check_values(X, fitting)[1] else result
+        X, gaps = self._check_values(X, fitting)
+        return None if gaps else compute(X)
+
+    def _check_fit_with_gaps(self, X: Any) -> tuple[Array, bool]:
+        return self._check_values(self._check_form(X, reset=True), fitting=True)
 
     def _check_fit_input(self, X: Any) -> Array:
-        return self._check_with_gaps(X, fitting=True, reset=True, allow_nan=False)[0]
+        return self._check_values(self._check_form(X, reset=True), True, allow_nan=False)[0]
 
-    def _check_batch(self, X: Any) -> Array:
+    def _batch_form(self, X: Any) -> Array:
         """Input to `partial_fit`, whose first batch sets the width and the names."""
         first = "n_features_in_" not in vars(self)
-        X = self._check_with_gaps(X, fitting=False, reset=first, allow_nan=False)[0]
-        return self._at_home(X, "partial_fit")
+        return self._at_home(self._check_form(X, reset=first), "partial_fit")
+
+    def _check_batch(self, X: Any) -> Array:
+        return self._check_values(self._batch_form(X), False, allow_nan=False)[0]
+
+    def _new_form(self, X: Any, method: str) -> Array:
+        """Input to a method of the fitted estimator."""
+        self._require_fitted()
+        return self._at_home(self._check_form(X, reset=False), method)
 
     def _check_new_with_gaps(self, X: Any, method: str) -> tuple[Array, bool]:
-        self._require_fitted()
-        X, gaps = self._check_with_gaps(X, fitting=False, reset=False)
-        return self._at_home(X, method), gaps or is_dask(X)
+        X, gaps = self._check_values(self._new_form(X, method), fitting=False)
+        return X, gaps or is_dask(X)
 
     def _check_new(self, X: Any, method: str) -> Array:
-        """Input to a method of the fitted estimator."""
         return self._check_new_with_gaps(X, method)[0]
+
+    def _projected(self, X: Array, origin: Array, weights: Array, bias: Array = None) -> Array:
+        """(X - origin) @ weights + bias, for X as `_new_form` gives it; None if it has gaps."""
+        squares = sum_of_squares if 4 * weights.shape[1] <= X.shape[1] else None
+        return self._checked_by_result(X, lambda X: project(X, origin, weights, bias), squares)
 
     def _require_columns(self, X: Array, weights: Array = None) -> None:
         """Nothing can be learned of a column that is all NaN."""

@@ -9,7 +9,16 @@ from ca_learn._base.parameters import RandomState, require_rows
 from ca_learn._base.scoring import mean_over_rows
 from ca_learn._base.streaming import CovarianceEstimator
 from ca_learn._base.targets import check_weights
-from ca_learn._core.backend import Array, copy, dense, double, like, namespace, squared_norms
+from ca_learn._core.backend import (
+    Array,
+    copy,
+    dense,
+    double,
+    is_dask,
+    like,
+    namespace,
+    squared_norms,
+)
 from ca_learn._core.blocks import map_rows
 from ca_learn._core.iteration import Steps
 from ca_learn._core.memory import require_square
@@ -46,10 +55,10 @@ class GaussianModel(CovarianceEstimator, InvertibleTransformer):
         -------
         self
         """
-        X, gaps = self._check_with_gaps(X, fitting=True, reset=True)
+        X = self._check_form(X, reset=True)
         weights = check_weights(sample_weight, X)
-        if not gaps:
-            return self._learn(self._describe(X, weights), X)
+        if sample := self._measure(X, lambda X: self._describe(X, weights)):
+            return self._learn(sample, X)
         self._require_columns(X, weights)
         data = Incomplete.of(X, weights)
         require_rows(data.n, 2, "a covariance")
@@ -81,8 +90,9 @@ class GaussianModel(CovarianceEstimator, InvertibleTransformer):
     def _completed(self, X: Array, method: str, function: Callable[[Array], Array]) -> Array:
         """Apply a function of complete rows. Linear ones commute with the expectation."""
         X, gaps = self._check_new_with_gaps(X, method)
-        if not gaps:
-            return function(X)
+        return self._imputing(X, function) if gaps else function(X)
+
+    def _imputing(self, X: Array, function: Callable[[Array], Array]) -> Array:
         return self._by_rows(
             X, True, lambda model, block: function(model.impute(block, X.shape[0]))
         )
@@ -98,9 +108,12 @@ class GaussianModel(CovarianceEstimator, InvertibleTransformer):
         -------
         scores : array of shape (n_samples, n_components)
         """
-        return self._completed(
-            X, "transform", lambda rows: project(rows, self._origin, self._weights)
-        )
+        X = self._new_form(X, "transform")
+        scores = None if is_dask(X) else self._projected(X, self._origin, self._weights)
+        if scores is not None:
+            return scores
+        X = self._check_values(X, fitting=False)[0] if is_dask(X) else X
+        return self._imputing(X, lambda rows: project(rows, self._origin, self._weights))
 
     def impute(self, X: Array) -> Array:
         """Replace each NaN by its expectation given the rest of its row.

@@ -8,7 +8,6 @@ from ca_learn._base.estimator import Estimator
 from ca_learn._base.validation import finite_matrix
 from ca_learn._core.backend import Array, dense, like
 from ca_learn._core.blocks import is_streamed, map_rows
-from ca_learn._core.products import project
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -63,7 +62,7 @@ class LinearTransformer(Transformer):
         -------
         scores : array of shape (n_samples, n_components)
         """
-        return project(self._check_new(X, "transform"), self._origin, self._weights)
+        return self._projected(self._new_form(X, "transform"), self._origin, self._weights)
 
 
 class InvertibleTransformer(LinearTransformer):

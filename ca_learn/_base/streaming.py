@@ -1,5 +1,7 @@
 """Estimators that solve from moments, and so can go on learning from more rows."""
 
+import math
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Self
 
@@ -23,6 +25,18 @@ class MomentEstimator(Estimator):
 
     def _sample_of(self, found: Moments) -> Sample:
         return from_moments(found)
+
+    def _measure(self, X: Array, describe: Callable[[Array], Sample]) -> Any:
+        """`describe(X)`, with the values of X checked on the way; None if it has gaps."""
+
+        def squares(sample: Sample) -> float:
+            found = sample.moments
+            if found.n_rows < len(X):
+                return math.nan  # rows without weight were not read
+            between = found.weights @ (found.origin + found.offsets) ** 2 / found.weight
+            return len(X) * float((found.variances + between)[: X.shape[1]].sum())
+
+        return self._checked_by_result(X, describe, squares, fitting=True)
 
     def _learn(self, sample: Sample, X: Array) -> Self:
         found = sample.moments

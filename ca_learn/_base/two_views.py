@@ -74,9 +74,9 @@ class TwoViewEstimator(SecondViewMixin, InvertibleTransformer, MomentEstimator):
         -------
         self
         """
-        X = self._check_fit_input(X)
-        Y = self._check_second_view(y, X, reset=True)
-        return self._learn(describe(X, check_weights(sample_weight, X), second_view=Y), X)
+        X = self._check_form(X, reset=True)
+        Y, weights = self._check_second_view(y, X, reset=True), check_weights(sample_weight, X)
+        return self._learn(self._measure(X, lambda X: describe(X, weights, second_view=Y)), X)
 
     @fitting
     def partial_fit(self, X: Array, y: Array, sample_weight: Array = None) -> Self:
@@ -125,7 +125,7 @@ class TwoViewEstimator(SecondViewMixin, InvertibleTransformer, MomentEstimator):
         -------
         variates : array of shape (n_samples, n_components)
         """
-        return project(self._check_new(X, "transform"), self._origin, self._weights)
+        return super().transform(X)
 
     def transform_y(self, y: Array) -> Array:
         """Return the variates of the second view.

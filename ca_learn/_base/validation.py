@@ -81,12 +81,19 @@ def _as_foreign_matrix(X: Array, name: str) -> Array:
     return cast(X.rechunk({1: -1}) if is_dask(X) else X, float_type(X))
 
 
-def _sum_of_squares(block: Array) -> float:
+def sum_of_squares(block: Array) -> float:
     if on_device(block):
         return float(namespace(block).linalg.vector_norm(block)) ** 2
     flat = block.ravel("K")
     with serial_blas() if len(flat) > 2**17 else nullcontext():  # or its threads would spin on
         return float(np.vdot(flat, flat))
+
+
+def can_be_squared(total: float, X: Array, fitting: bool) -> bool:
+    """Whether values of X's type, with this sum of squares, are fit for use."""
+    limits = namespace(X).finfo(float_type(X))
+    floor = float(limits.smallest_normal) / float(limits.eps) if fitting else 0.0
+    return floor <= total < float(limits.max) / 16
 
 
 def check_values(
@@ -102,24 +109,22 @@ def check_values(
         values = values.T
     xp = namespace(values)
     long_runs = 2**20 // max(math.prod(values.shape[1:]), 1) + 1  # no temporary needs the cache
-    total = reduce_rows(_sum_of_squares, add, values, min_rows=long_runs) or 0.0
-    limits = xp.finfo(float_type(values))
-    floor = float(limits.smallest_normal) / float(limits.eps) if fitting else 0.0
-    if floor <= total < float(limits.max) / 16:
+    total = reduce_rows(sum_of_squares, add, values, min_rows=long_runs) or 0.0
+    if can_be_squared(total, values, fitting):
         return X, False
 
     def diagnose(block: Array) -> tuple[int, int, int, float]:
         gaps = xp.isnan(block)
         seen = xp.where(gaps, 0.0, block)
         counts = (int(xp.count_nonzero(a)) for a in (gaps, xp.isinf(block), seen))
-        return (*counts, _sum_of_squares(seen))  # type: ignore[return-value]
+        return (*counts, sum_of_squares(seen))  # type: ignore[return-value]
 
     gaps, infinite, nonzero, total = reduce_rows(diagnose, add, values) or (0, 0, 0, 0.0)
     if infinite:
         raise ValueError(f"Input {name} contains infinity. Remove or replace those values.")
     if gaps and nan_error:
         raise ValueError(f"Input {name} contains NaN. {nan_error()}")
-    if nonzero and not floor <= total < float(limits.max) / 16:
+    if nonzero and not can_be_squared(total, values, fitting):
         raise ValueError(
             f"Input {name} has values too {'small' if total < 1 else 'large'} to square "
             f"in {float_type(values)}. Rescale it."

@@ -140,20 +140,33 @@ def _refine(values: Array, axes: Array, k: int, remeasure: Callable[[Array], Arr
     return values, axes
 
 
-@dataclass
 class FactoredCovariance(Covariance):
-    rows: Array
-    rounding: Array
-    by_svd: bool = False
-    variances: Array = None  # the diagonal, if it is already known
+    def __init__(self, rows: Array, rounding: Array, by_svd: bool = False) -> None:
+        self.rows, self.rounding, self.by_svd = rows, rounding, by_svd
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows.shape
+
+    @property
+    def eps(self) -> float:
+        return precision(self.rows)
+
+    def row_products(self) -> Array:
+        """FF'."""
+        return gram(self.rows.T)
+
+    def combine(self, left: Array) -> Array:
+        """left @ F."""
+        return double(like(left, self.rows) @ self.rows)
 
     def diagonal(self) -> Array:
-        return double(squared_norms(self.rows.T)) if self.variances is None else self.variances
+        return double(squared_norms(self.rows.T))
 
     def times(self, rows: Array) -> Array:
         return double((like(rows, self.rows) @ self.rows.T) @ self.rows)
 
-    def scaled(self, factors: Array) -> Covariance:
+    def scaled(self, factors: Array) -> FactoredCovariance:
         rows = self.rows * like(factors, self.rows)
         return FactoredCovariance(rows, self.rounding * factors**2, self.by_svd)
 
@@ -164,38 +177,38 @@ class FactoredCovariance(Covariance):
         return rows @ self.rows[:, down].T @ self.rows[:, across]
 
     def spectrum(self, k: int | None = None) -> Eigenpairs:
-        xp, (n, d) = namespace(self.rows), self.rows.shape
+        xp, (n, d) = namespace(self.rounding), self.shape
         k = min(k or d, n, d)
         if k == 0:
-            return self.rounding[:0], double(zeros((0, d), self.rows))
+            return self.rounding[:0], zeros((0, d), self.rounding)
         if self.by_svd:
             _, singular, axes = xp.linalg.svd(double(self.rows), full_matrices=False)
             return self._within_rank(singular[:k] ** 2, axes[:k, :], NULL_IN_THE_DATA)
         if n <= d:
-            return self._within_rank(*_snapshot(self.rows, k), NULL_IN_THE_DATA)
+            return self._within_rank(*self._snapshot(k), NULL_IN_THE_DATA)
 
         def remeasure(basis: Array) -> Array:
             return gram(double(self.rows) @ basis.T)
 
-        eps = precision(self.rows)
-        return MatrixCovariance(gram(self.rows), self.rounding, remeasure, eps).spectrum(k)
+        return MatrixCovariance(gram(self.rows), self.rounding, remeasure, self.eps).spectrum(k)
 
-
-def _snapshot(rows: Array, k: int, floor: float | None = None) -> Eigenpairs:
-    """The axes of wide rows F from the eigenvectors u of FF': they are u'F, normalised."""
-    xp, small = namespace(rows), gram(rows.T)
-    values, left = eigenpairs(small, k)
-    if precision(rows) > EPS and values[-1] < 2e4 * precision(rows) * values[0]:
-        return _snapshot(double(rows), k)
-    floor = NULL_IN_THE_DATA * float(values[0]) if floor is None else floor
-    if values[0] <= floor:
-        return values[:0], double(rows[:0, :])
-    settled = count(values >= RESOLVED * values[0])
-    axes = double(like(left[:settled, :] / xp.sqrt(values[:settled])[:, None], rows) @ rows)
-    if settled == k:
-        return values, axes
-    if k < rows.shape[0]:
-        left = eigenpairs(small)[1]
-    rest = left[settled:, :] @ rows
-    more_values, more_axes = _snapshot(rest - (rest @ axes.T) @ axes, k - settled, floor)
-    return stack([values[:settled], more_values]), stack([axes, more_axes])
+    def _snapshot(self, k: int, floor: float | None = None) -> Eigenpairs:
+        """The axes of wide rows from the eigenvectors u of FF': they are u'F, normalised."""
+        xp, small, (n, d) = namespace(self.rounding), self.row_products(), self.shape
+        values, vectors = eigenpairs(small, k)
+        if self.eps > EPS and values[-1] < 2e4 * self.eps * values[0]:
+            return FactoredCovariance(double(self.rows), self.rounding)._snapshot(k)
+        floor = NULL_IN_THE_DATA * float(values[0]) if floor is None else floor
+        if values[0] <= floor:
+            return values[:0], zeros((0, d), values)
+        settled = count(values >= RESOLVED * values[0])
+        left = vectors[:settled, :] / xp.sqrt(values[:settled])[:, None]
+        if settled == k:
+            return values, self.combine(left)
+        if k < n:
+            vectors = eigenpairs(small)[1]
+        both = self.combine(stack([left, vectors[settled:, :]]))
+        axes, rest = both[:settled, :], both[settled:, :]
+        rest = FactoredCovariance(rest - (rest @ axes.T) @ axes, self.rounding)
+        more_values, more_axes = rest._snapshot(k - settled, floor)
+        return stack([values[:settled], more_values]), stack([axes, more_axes])

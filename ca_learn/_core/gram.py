@@ -37,12 +37,15 @@ def _products_without_rare_columns(rows: np.ndarray) -> np.ndarray:
     return product[position].take(position, axis=1, out=product, mode="clip")
 
 
+def long_runs(n: int, d: int) -> int:
+    """Enough rows that multiplying them outweighs adding up their d x d products."""
+    return max(4 * d, min(n // 8, 2**18 // max(d, 1)))
+
+
 def gram(rows: Array, scale: Array = None) -> Array:
     """rows' rows in float64, after each row is multiplied by its `scale`."""
 
     def of_block(block: Array, factors: Array) -> Array:
         return cross_products(block if factors is None else scale_rows(block, factors))
 
-    n, d = rows.shape
-    long_runs = max(4 * d, min(n // 8, 2**18 // max(d, 1)))
-    return reduce_rows(of_block, add, rows, scale, min_rows=long_runs)
+    return reduce_rows(of_block, add, rows, scale, min_rows=long_runs(*rows.shape))

@@ -1,5 +1,6 @@
 """Weighted means and centred cross-products, by class, that merge exactly."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ca_learn._core.backend import (
+    EPS,
     Array,
     beside,
     cast,
@@ -51,6 +53,12 @@ class Moments(NamedTuple):
     def mean(self) -> Array:
         return self.origin + self.weights @ self.offsets / self.weight
 
+    @property
+    def variances(self) -> Array:
+        """About the class means."""
+        xp, scatter = namespace(self.scatter), self.scatter
+        return (scatter if scatter.ndim == 1 else xp.linalg.diagonal(scatter)) / self.weight
+
 
 def effective_size(weight: float, n_rows: int) -> float:
     """The n of the formulas: whole weights count rows, and so do shares of 1."""
@@ -79,30 +87,39 @@ def block_moments(
         (_ONE_CLASS, _ONE_CLASS) if labels is None else np.unique(labels, return_inverse=True)
     )
     small = n * X.shape[1] < 2**14 and not sparse.issparse(X)  # no copy is worth sparing
-    by_first_row = small or (diagonal and not sparse.issparse(X))
-    Y, origin = (X - X[0, :], X[0, :] + 0) if by_first_row else _near_zero(X)
-    if labels is None:
-        shares = zeros(n, Y) + 1 if weights is None else cast(weights, Y.dtype)
-        sums, totals = (shares @ Y)[None, :], xp.sum(double(shares), keepdims=True)
-    else:
-        sums, totals = group_sums(Y, codes, len(classes), weights)
-    offsets = double(sums) / totals[:, None]
+    # X'X - n mm' is safe only while the means are small beside the spread. Variances alone
+    # have no null direction to keep, and can spare more digits.
+    allowed = 100 if diagonal and precision(X) == EPS else 8
 
     def scatter_of(rows: Array) -> Array:
         weighted = rows if weights is None else scale_rows(rows, cast(xp.sqrt(weights), rows.dtype))
         return cross_products(weighted, diagonal)
 
-    cancels = small
-    if not small:  # X'X - n mm' is safe only while the means are small beside the spread
-        means = scale_rows(offsets, xp.sqrt(totals))
-        scatter = scatter_of(Y)
-        scatter -= cross_products(means, diagonal)
-        spread = scatter if diagonal else xp.linalg.diagonal(scatter)
-        allowed = 100 if diagonal else 8  # variances alone have no null direction to keep
-        cancels = not sparse.issparse(Y) and xp.any(squared_norms(means.T) > allowed * spread)
-    if cancels:
-        scatter = scatter_of(Y - rows_of(cast(offsets, Y.dtype), codes))
+    for Y, origin in _shifts(X, small, diagonal):
+        if labels is None:
+            shares = zeros(n, Y) + 1 if weights is None else cast(weights, Y.dtype)
+            sums, totals = (shares @ Y)[None, :], xp.sum(double(shares), keepdims=True)
+        else:
+            sums, totals = group_sums(Y, codes, len(classes), weights)
+        offsets = double(sums) / totals[:, None]
+        if not small:
+            means, scatter = scale_rows(offsets, xp.sqrt(totals)), scatter_of(Y)
+            scatter -= cross_products(means, diagonal)
+            spread = scatter if diagonal else xp.linalg.diagonal(scatter)
+            if sparse.issparse(Y) or not xp.any(squared_norms(means.T) > allowed * spread):
+                return Moments(n, classes, totals, double(origin), offsets, scatter, eps)
+    scatter = scatter_of(Y - rows_of(cast(offsets, Y.dtype), codes))
     return Moments(n, classes, totals, double(origin), offsets, scatter, eps)
+
+
+def _shifts(X: Array, small: bool, diagonal: bool) -> Iterator[tuple[Array, Array]]:
+    """X less an origin, and that origin; the cheapest first."""
+    if sparse.issparse(X) or not (small or diagonal):
+        yield _near_zero(X)
+        return
+    if not small:
+        yield X, zeros(X.shape[1], X)
+    yield X - X[0, :], X[0, :] + 0
 
 
 def _near_zero(X: Array) -> tuple[Array, Array]:

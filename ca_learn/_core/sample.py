@@ -1,6 +1,7 @@
 """From data to their size, mean and covariance, in the form that costs least."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -8,23 +9,16 @@ from scipy import sparse
 from ca_learn._core.backend import (
     EPS,
     Array,
-    count,
-    dense,
-    device,
+    cast,
     double,
-    indicator,
+    float_type,
     is_dask,
-    like,
     namespace,
-    on_device,
     precision,
-    rows_of,
-    squared_norms,
-    stack,
-    to_numpy,
+    scale_rows,
     zeros,
 )
-from ca_learn._core.blocks import add, is_streamed, map_rows, reduce_rows, row_blocks
+from ca_learn._core.blocks import add, is_streamed, reduce_rows
 from ca_learn._core.conventions import rounding_variance
 from ca_learn._core.covariance import Covariance, FactoredCovariance, MatrixCovariance
 from ca_learn._core.eigen import THIN_PRODUCT, dense_cost, krylov_cost
@@ -32,7 +26,7 @@ from ca_learn._core.implicit import ImplicitCovariance
 from ca_learn._core.memory import require_square
 from ca_learn._core.moments import Moments, effective_size, moments
 from ca_learn._core.products import centred_product
-from ca_learn._core.threads import parallel_map
+from ca_learn._core.wide import WideCovariance, column_moments
 
 
 class Sample(NamedTuple):
@@ -58,9 +52,7 @@ def _present(found: Moments | None) -> Moments:
 
 
 def _rounding(found: Moments) -> Array:
-    xp, scatter = namespace(found.scatter), found.scatter
-    variances = (scatter if scatter.ndim == 1 else xp.linalg.diagonal(scatter)) / found.weight
-    return rounding_variance(found.mean, variances, found.eps, found.n_rows)
+    return rounding_variance(found.mean, found.variances, found.eps, found.n_rows)
 
 
 def from_moments(found: Moments | None, center: bool = True) -> Sample:
@@ -97,49 +89,19 @@ def describe(
     d = X.shape[1] + (0 if second_view is None else second_view.shape[1])
     if not is_wide(X, d) or sparse.issparse(X) or sparse.issparse(second_view):
         return from_moments(moments(X, weights, labels, second_view=second_view))
-    return _describe_wide([X] if second_view is None else [X, second_view], weights, labels)
-
-
-def _describe_wide(views: list[Array], weights: Array, labels: Array) -> Sample:
-    """Keep the centred rows. A run of columns goes through every step while it is in cache."""
-    xp, n, reference = namespace(views[0]), views[0].shape[0], double(zeros(0, views[0]))
-    masses = zeros(n, reference) + 1 if weights is None else weights
-    labels = np.zeros(n, np.intp) if labels is None else labels
-    classes = np.unique(labels[to_numpy(masses > 0)])
+    views = [X] if second_view is None else [X, second_view]
+    found = _present(column_moments(views, weights, labels))
     # A label whose rows have no weight is in no class, and any mean will do.
-    codes = np.searchsorted(classes, labels) % len(classes)
-    members = indicator(codes, len(classes), reference) * masses
-    totals, anchor = xp.sum(members, axis=1), int(xp.argmax(masses))
-    averaging, row_scale = members / totals[:, None], xp.sqrt(masses / xp.sum(masses))[:, None]
-    ends = np.cumsum([0, *(view.shape[1] for view in views)]).tolist()
-    rows = xp.empty((n, ends[-1]), dtype=xp.float64, device=device(reference))
+    codes = np.searchsorted(found.classes, [0] if labels is None else labels) % len(found.classes)
+    return Sample(found, _centred(views, found, weights, namespace(X).float64, codes), found.mean)
 
-    def centre_columns(job: tuple[Array, int, slice]) -> tuple[Array, Array, Array]:
-        view, shift, part = job
-        origin, place = double(view[anchor, part]), slice(shift + part.start, shift + part.stop)
-        if on_device(rows):
-            block = double(view[:, part]) - origin
-        else:
-            block = np.subtract(view[:, part], origin, out=rows[:, place])
-        offsets = averaging @ block
-        block -= offsets if len(classes) == 1 else rows_of(offsets, codes)
-        block *= row_scale
-        if on_device(rows):
-            rows[:, place] = block
-        return origin, offsets, squared_norms(block.T)
 
-    jobs = [
-        (view, shift, part)
-        for view, shift in zip(views, ends, strict=False)
-        for part in row_blocks(view.T, min_rows=2**19 // n + 1)
-    ]
-    parts = parallel_map(centre_columns, jobs) if len(jobs) > 2 else list(map(centre_columns, jobs))
-    origin, offsets, variances = (stack(list(each), axis=-1) for each in zip(*parts, strict=True))
-    scatter, eps = variances * xp.sum(totals), max(map(precision, views))
-    found = Moments(count(masses > 0), classes, totals, origin, offsets, scatter, eps)
-    return Sample(
-        found, FactoredCovariance(rows, _rounding(found), variances=variances), found.mean
-    )
+def _centred(
+    views: list[Array], found: Moments, weights: Array, dtype: Any, codes: np.ndarray
+) -> WideCovariance:
+    row_scale = _row_scale(views[0], weights, found.weight)
+    by_column = found.origin, found.offsets, found.variances, _rounding(found)
+    return WideCovariance(views, dtype, codes, row_scale, *by_column)
 
 
 def choose_route(X: Array, k: int | None) -> str:
@@ -178,19 +140,24 @@ def describe_for_axes(
     route = choose_route(X, k) if route == "auto" else route
     if route == "covariance_eigh":
         return _remeasurable(X, weights, center)
-    found = _present(moments(X, weights, diagonal=True, single=True))
+    if is_wide(X, X.shape[1]) and not sparse.issparse(X):
+        found = _present(column_moments([X], weights, None, single=True))
+    else:
+        found = _present(moments(X, weights, diagonal=True, single=True))
     mean, rounding = found.mean * float(center), _rounding(found)
     row_scale = _row_scale(X, weights, found.weight)
-    variances = found.scatter / found.weight + (found.mean - mean) ** 2
+    variances = found.variances + (found.mean - mean) ** 2
 
     def explicit() -> Covariance:
         if route == "arpack" and X.shape[0] >= X.shape[1]:
             return _remeasurable(X, weights, center).covariance
         require_square(min(X.shape), 4, X, "Ask for fewer components.")
-        rows = _centred_rows(
-            X if route != "snapshot" or X.shape[0] <= X.shape[1] else double(X), mean, row_scale
-        )
-        return FactoredCovariance(rows, rounding, route == "full", variances)
+        dtype = float_type(X if is_wide(X, X.shape[1]) else mean)
+        if not center:
+            rows = scale_rows(cast(X, dtype), cast(row_scale, dtype))
+            return FactoredCovariance(rows, rounding, route == "full")
+        centred = _centred([X], found, weights, dtype, np.zeros(1, np.intp))
+        return replace(centred, by_svd=route == "full")
 
     if route in ("full", "snapshot"):
         return Sample(found, explicit(), mean)
@@ -204,21 +171,6 @@ def describe_for_axes(
         cost, product = _route_costs(X, k)
         implicit.explicit, implicit.budget = explicit, cost / product
     return Sample(found, implicit, mean)
-
-
-def _centred_rows(X: Array, mean: Array, row_scale: Array) -> Array:
-    near = like(mean, X)
-    # Left in, the rounding of a float32 mean would be a direction of its own.
-    rest = like(mean - double(near), X) if precision(X) > EPS else None
-
-    def of_block(block: Array, scale: Array) -> Array:
-        block = dense(block) - near
-        if rest is not None:
-            block -= rest
-        block *= like(scale, block)[:, None]
-        return block
-
-    return map_rows(of_block, X, row_scale, width=X.shape[1])
 
 
 def _remeasurable(X: Array, weights: Array, center: bool) -> Sample:

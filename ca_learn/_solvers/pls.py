@@ -5,13 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ca_learn._core.backend import Array, eye, pad_rows, reciprocal, scale_rows, stack, zeros
-from ca_learn._core.blocks import row_blocks
 from ca_learn._core.conventions import signs
 from ca_learn._core.covariance import FactoredCovariance, MatrixCovariance
 from ca_learn._core.distances import unit_rows
-from ca_learn._core.gram import gram
 from ca_learn._core.reduced_rank import leading_directions
-from ca_learn._core.threads import parallel_map, serial_blas
+from ca_learn._core.threads import serial_blas
 from ca_learn._core.whitening import Whitening
 from ca_learn._solvers.canonical import Views, regress_on
 from ca_learn._solvers.regression import by_eigenvectors, regress_by_moments
@@ -62,7 +60,7 @@ def pls(views: Views, factors: Array, method: str, k: int, n: float, eps: float)
     if (
         isinstance(x, FactoredCovariance)
         and isinstance(y, FactoredCovariance)
-        and views.split > 2 * len(x.rows)
+        and views.split > 2 * x.shape[0]
         and np.any(factors[: views.split] > 0)
     ):
         found = _in_row_space(x, y, factors, method, k, n)
@@ -84,20 +82,14 @@ def _in_row_space(
     n: float,
 ) -> Directions:
     """Every direction lies in the span of the rows of X, so wide data are solved there."""
-    x_factors, y_factors = np.split(factors, [x.rows.shape[1]])
-    rounding = np.full(len(x.rows), np.mean(x.rounding * x_factors**2))
-    white = Whitening(MatrixCovariance(gram(x.rows.T, x_factors), rounding))
+    x_factors, y_factors = np.split(factors, [x.shape[1]])
+    x = x.scaled(x_factors)
+    white = Whitening(MatrixCovariance(x.row_products(), np.full(x.shape[0], x.rounding.mean())))
     coordinates = np.hstack([white.root().T, y.rows * y_factors])
     within = FactoredCovariance(coordinates, np.r_[np.zeros(white.rank), y.rounding * y_factors**2])
     found = _directions(Views(within, white.rank), method, k, n)
     combinations = np.vstack([found.weights, found.x_loadings]) @ white.rows(0)
-    directions = np.empty((2 * k, len(x_factors)))
-
-    def of_columns(part: slice) -> None:
-        np.multiply(combinations @ x.rows[:, part], x_factors[part], out=directions[:, part])
-
-    parallel_map(of_columns, row_blocks(x.rows.T, min_rows=2048))
-    weights, loadings = np.split(directions, 2)
+    weights, loadings = np.split(x.combine(combinations), 2)
     rotations = found.rotations @ np.linalg.pinv(found.weights) @ weights  # the same span
     return found._replace(weights=weights, rotations=rotations, x_loadings=loadings)
 

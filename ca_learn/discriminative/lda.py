@@ -102,9 +102,9 @@ class LinearDiscriminantAnalysis(ProbabilisticClassifier, LinearTransformer, Mom
         -------
         self
         """
-        X = self._check_fit_input(X)
-        labels = check_labels(y, X, type(self).__name__)
-        sample = describe(X, check_weights(sample_weight, X), labels)
+        X = self._check_form(X, reset=True)
+        labels, weights = check_labels(y, X, type(self).__name__), check_weights(sample_weight, X)
+        sample = self._measure(X, lambda X: describe(X, weights, labels))
         return self._learn(sample, X)._classes_beside(y)
 
     @fitting

@@ -122,13 +122,14 @@ class OCA(InvertibleTransformer, MomentEstimator):
         -------
         self
         """
-        X = self._check_fit_input(X)
+        X = self._check_form(X, reset=True)
         weights = check_weights(sample_weight, X)
         labels, N = self._check_side_data(X, y, noise_samples)
         self._moments = self._noise_moments = None
         if not is_wide(X, X.shape[1]):
-            return self._learn(from_moments(self._absorb(X, weights, labels, N)), X)
-        sample, noise = describe(X, weights, labels), None
+            sample = self._measure(X, lambda X: from_moments(self._absorb(X, weights, labels, N)))
+            return self._learn(sample, X)
+        sample, noise = self._measure(X, lambda X: describe(X, weights, labels)), None
         if N is not None:
             noise = Noise.of_sample(describe(N), "samples")
         elif self._source == "differences":

@@ -200,7 +200,7 @@ class NMF(Transformer):
         -------
         self
         """
-        X, gaps = self._check_with_gaps(X, fitting=True, reset=True)
+        X, gaps = self._check_fit_with_gaps(X)
         X, d, streamed = require_non_negative(X, "X"), X.shape[1], is_streamed(X)
         objective = self._objective(X, gaps, online=streamed)
         if gaps:

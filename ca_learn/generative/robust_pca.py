@@ -93,7 +93,7 @@ class RobustPCA(InvertibleTransformer):
         -------
         self
         """
-        X = self._check_with_gaps(X, fitting=True, reset=True)[0]
+        X = self._check_fit_with_gaps(X)[0]
         self._require_columns(X)
         require_rows(len(X), 2, "a low-rank fit")
         k = component_count(self.n_components, 2, X.shape[1], len(X), "min(n_samples, n_features)")

@@ -149,4 +149,5 @@ class KernelLDA(ProbabilisticClassifier, KernelRegressionEstimator):
         return self._scores(self._check_new(X, "transform"))[:, : self._n_features_out]
 
     def _decide(self, X: Array) -> Array:
+        X = self._check_values(X, fitting=False)[0]
         return like(self._scores(X) @ self._rule[0].T + self._rule[1], X)

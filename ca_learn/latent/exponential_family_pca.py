@@ -107,7 +107,7 @@ class ExponentialFamilyPCA(Transformer):
         -------
         self
         """
-        X = self._check_with_gaps(X, fitting=True, reset=True)[0]
+        X = self._check_fit_with_gaps(X)[0]
         self._require_columns(X)
         require_rows(len(X), 2, "a variance")
         k = component_count(self.n_components, 2, X.shape[1], len(X), "min(n_samples, n_features)")

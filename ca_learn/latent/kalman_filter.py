@@ -133,7 +133,7 @@ class KalmanFilter(Transformer):
         -------
         self
         """
-        X = self._check_with_gaps(X, fitting=True, reset=True)[0]
+        X = self._check_fit_with_gaps(X)[0]
         if X.shape[1] > _MOST_FEATURES:
             raise ValueError(
                 f"X has {X.shape[1]} features, and the limit is {_MOST_FEATURES}. Put PCA first."

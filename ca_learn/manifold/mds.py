@@ -130,7 +130,7 @@ class MDS(DistanceEstimator):
         -------
         self
         """
-        X = self._check_with_gaps(X, fitting=True, reset=True)[0]
+        X = self._check_fit_with_gaps(X)[0]
         self._check_distances(X)
         n = len(X)
         k = component_count(self.n_components, 2, n, n, "n_samples")

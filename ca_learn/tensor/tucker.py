@@ -113,7 +113,7 @@ class Tucker(Transformer):
         self
         """
         X, given = as_table(X)
-        X, gaps = self._check_with_gaps(X, fitting=True, reset=True)
+        X, gaps = self._check_fit_with_gaps(X)
         self._given_shape = given or (X.shape[1],)
         shape = self._given_shape if self.sample_shape is None else tuple(self.sample_shape)
         if math.prod(shape) != X.shape[1] or (given and given != shape):

@@ -1,0 +1,187 @@
+"""The covariance of data with more columns than rows, read a run of columns at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ca_learn._core.backend import (
+    EPS,
+    Array,
+    cast,
+    count,
+    double,
+    float_type,
+    namespace,
+    on_device,
+    precision,
+    rows_of,
+    stack,
+)
+from ca_learn._core.blocks import add, row_blocks
+from ca_learn._core.covariance import FactoredCovariance
+from ca_learn._core.gram import cross_products, long_runs
+from ca_learn._core.moments import Moments, block_moments
+from ca_learn._core.threads import fold, parallel_fold, parallel_map
+
+
+class Run(NamedTuple):
+    """Some columns of one view, and their place among those of all the views."""
+
+    columns: Array
+    place: slice
+
+
+def _runs(views: list[Array], min_width: int) -> Iterator[Run]:
+    start = 0
+    for view in views:
+        for part in row_blocks(view.T, min_rows=min_width):
+            columns = view[:, part]
+            columns = np.asarray(columns) if isinstance(view, np.memmap) else columns
+            yield Run(columns, slice(start + part.start, start + part.stop))
+        start += view.shape[1]
+
+
+def _worth_threads(runs: list[Run]) -> bool:
+    return len(runs) > 2 and not on_device(runs[0].columns)
+
+
+def _each(function: Callable[[Run], Any], views: list[Array]) -> list[Any]:
+    runs = list(_runs(views, 2**19 // views[0].shape[0] + 1))
+    return parallel_map(function, runs) if _worth_threads(runs) else list(map(function, runs))
+
+
+def column_moments(
+    views: list[Array], weights: Array, labels: Array, single: bool = False
+) -> Moments | None:
+    """The means and variances of the views side by side."""
+
+    def of_run(run: Run) -> Moments | None:
+        block = cast(run.columns, float_type(run.columns))
+        return block_moments(block, weights, labels, diagonal=True, single=single)
+
+    parts = _each(of_run, views)
+    joined = ("origin", "offsets", "scatter")
+    return parts[0] and parts[0]._replace(
+        eps=max(map(precision, views)),
+        **{name: stack([getattr(part, name) for part in parts], axis=-1) for name in joined},
+    )
+
+
+@dataclass
+class WideCovariance(FactoredCovariance):
+    """F = diag(row_scale) (X - its class means) diag(column_scale), with X the views.
+
+    F is written out only for a method that asks for its rows.
+    """
+
+    views: list[Array]
+    dtype: Any  # of the arithmetic
+    codes: Array  # each row's class, or one for all
+    row_scale: Array
+    origin: Array  # as in `Moments`: zero unless the means would cancel digits
+    offsets: Array
+    variances: Array
+    rounding: Array
+    column_scale: Array = None
+    by_svd: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.row_scale.shape[0], self.rounding.shape[0]
+
+    @property
+    def eps(self) -> float:
+        return precision(self._means[0])
+
+    def diagonal(self) -> Array:
+        return self.variances
+
+    def scaled(self, factors: Array) -> WideCovariance:
+        return replace(
+            self,
+            column_scale=factors if self.column_scale is None else self.column_scale * factors,
+            variances=self.variances * factors**2,
+            rounding=self.rounding * factors**2,
+        )
+
+    def columns(self, part: slice) -> WideCovariance:
+        """`part` must be whole views."""
+        wanted = range(self.shape[1])[part]
+        views = [run.columns for run in _runs(self.views, 2**62) if run.place.start in wanted]
+        names = "origin", "offsets", "variances", "rounding", "column_scale"
+        cut = {name: a[..., part] for name in names if (a := getattr(self, name)) is not None}
+        return replace(self, views=views, **cut)
+
+    @cached_property
+    def _is_shifted(self) -> bool:
+        return count(self.origin != 0) > 0
+
+    @cached_property
+    def _means(self) -> list[Array]:
+        """In two terms where the rounding of one would be a direction of its own."""
+        near = cast(self.origin + self.offsets, self.dtype)
+        if precision(near) == EPS and not self._is_shifted:
+            return [near]
+        return [near, cast(self.origin - double(near) + self.offsets, self.dtype)]
+
+    def _centred(self, run: Run) -> Array:
+        """This run of F, but for the scale of its rows."""
+        near, *rest = (rows_of(term[:, run.place], self.codes) for term in self._means)
+        block = cast(run.columns, self.dtype) - near
+        if rest:
+            block -= rest[0]
+        return self._in_scale(block, run)
+
+    def _in_scale(self, block: Array, run: Run) -> Array:
+        if self.column_scale is not None:
+            block *= cast(self.column_scale[run.place], self.dtype)
+        return block
+
+    def _side_by_side(self, function: Callable[[Run], Array], height: int, dtype: Any) -> Array:
+        if on_device(self.origin):
+            return stack([cast(part, dtype) for part in _each(function, self.views)], axis=1)
+        result = np.empty((height, self.shape[1]), dtype)
+
+        def store(run: Run) -> None:
+            result[:, run.place] = function(run)
+
+        _each(store, self.views)
+        return result
+
+    @cached_property
+    def rows(self) -> Array:  # type: ignore[override]
+        scale = cast(self.row_scale, self.dtype)[:, None]
+
+        def of_run(run: Run) -> Array:
+            block = self._centred(run)
+            block *= scale
+            return block
+
+        return self._side_by_side(of_run, self.shape[0], self.dtype)
+
+    def row_products(self) -> Array:
+        runs = list(_runs(self.views, long_runs(*self.shape[::-1])))
+        total = (parallel_fold if _worth_threads(runs) else fold)(
+            lambda run: cross_products(self._centred(run).T), add, runs
+        )
+        total *= self.row_scale * self.row_scale[:, None]
+        return total
+
+    def combine(self, left: Array) -> Array:
+        xp, left = namespace(left), left * self.row_scale
+        as_given = not self._is_shifted and self.offsets.shape[0] == 1
+        if as_given:  # centring the few vectors spares a copy of every run
+            left = left - xp.sum(left, axis=1, keepdims=True) * self.row_scale**2
+        left = cast(left, self.dtype)
+
+        def of_run(run: Run) -> Array:
+            if as_given:
+                return self._in_scale(left @ cast(run.columns, self.dtype), run)
+            return left @ self._centred(run)
+
+        return self._side_by_side(of_run, left.shape[0], xp.float64)
