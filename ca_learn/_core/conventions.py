@@ -2,7 +2,7 @@
 
 import math
 
-from ca_learn._core.backend import EPS, Array, cast, namespace, on_device
+from ca_learn._core.backend import EPS, Array, cast, namespace
 
 # Variances under these shares of the largest are rounding noise.
 NULL_IN_ONE_PASS = 1e-14  # a Gram matrix squares the condition number
@@ -12,11 +12,14 @@ NULL_IN_THE_DATA = 1e-24
 def signs(rows: Array, eps: float) -> Array:
     """+1 or -1 per row, to make positive its first entry within rounding of the largest."""
     xp = namespace(rows)
-    size = xp.abs(rows)
-    slack = 1e-3 if eps > EPS else 1e-6
-    largest = size >= (1 - slack) * xp.max(size, axis=1, keepdims=True)
-    first = xp.argmax(cast(largest, xp.int8) if on_device(rows) else largest, axis=1, keepdims=True)
-    return 1 - 2 * cast(xp.take_along_axis(rows, first, axis=1)[:, 0] < 0, rows.dtype)
+    near = 1 - (1e-3 if eps > EPS else 1e-6)
+    high, low = xp.max(rows, axis=1), -xp.min(rows, axis=1)
+    negative = near * low > high
+    if xp.any((low >= near * high) & ~negative):  # both signs come near the largest
+        largest = xp.abs(rows) >= near * xp.maximum(high, low)[:, None]
+        first = xp.argmax(cast(largest, xp.int8), axis=1, keepdims=True)
+        negative = xp.take_along_axis(rows, first, axis=1)[:, 0] < 0
+    return 1 - 2 * cast(negative, rows.dtype)
 
 
 def fix_signs(rows: Array, eps: float) -> Array:
@@ -33,7 +36,9 @@ def rounding_variance(mean: Array, variance: Array, eps: float, n: float) -> Arr
 
 
 def zero_the_null(values: Array, axes: Array, rounding: Array, share: float) -> Array:
-    """Set to zero the variances (descending, along the rows of `axes`) that are noise."""
+    """Set to zero the variances (descending, along the unit rows of `axes`) that are noise."""
     xp = namespace(values)
+    if values[-1] > share * values[0] + xp.max(rounding):
+        return values
     floor = share * values[0] + axes**2 @ rounding
     return xp.where(values > floor, values, 0.0)

@@ -53,10 +53,6 @@ class Covariance(ABC):
     def columns(self, part: slice) -> Covariance:
         raise NotImplementedError
 
-    def block_times(self, rows: Array, down: slice, across: slice) -> Array:
-        """rows @ S[down, across]."""
-        raise NotImplementedError
-
     def variance_past(self, k: int, estimate: float) -> float:
         """The sum of the variances after the k-th, of which `estimate` has few digits."""
         values = self.spectrum()[0]
@@ -94,9 +90,6 @@ class MatrixCovariance(Covariance):
 
     def columns(self, part: slice) -> Covariance:
         return MatrixCovariance(self.matrix[part, part], self.rounding[part])
-
-    def block_times(self, rows: Array, down: slice, across: slice) -> Array:
-        return rows @ self.matrix[down, across]
 
     def spectrum(self, k: int | None = None) -> Eigenpairs:
         xp, d = namespace(self.matrix), self.matrix.shape[0]
@@ -160,21 +153,22 @@ class FactoredCovariance(Covariance):
         """left @ F."""
         return double(like(left, self.rows) @ self.rows)
 
+    def along(self, rows: Array) -> Array:
+        """rows @ F'."""
+        return double(like(rows, self.rows) @ self.rows.T)
+
     def diagonal(self) -> Array:
         return double(squared_norms(self.rows.T))
 
     def times(self, rows: Array) -> Array:
-        return double((like(rows, self.rows) @ self.rows.T) @ self.rows)
+        return self.combine(self.along(rows))
 
     def scaled(self, factors: Array) -> FactoredCovariance:
         rows = self.rows * like(factors, self.rows)
         return FactoredCovariance(rows, self.rounding * factors**2, self.by_svd)
 
-    def columns(self, part: slice) -> Covariance:
+    def columns(self, part: slice) -> FactoredCovariance:
         return FactoredCovariance(self.rows[:, part], self.rounding[part])
-
-    def block_times(self, rows: Array, down: slice, across: slice) -> Array:
-        return rows @ self.rows[:, down].T @ self.rows[:, across]
 
     def spectrum(self, k: int | None = None) -> Eigenpairs:
         xp, (n, d) = namespace(self.rounding), self.shape

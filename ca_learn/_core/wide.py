@@ -135,12 +135,20 @@ class WideCovariance(FactoredCovariance):
         block = cast(run.columns, self.dtype) - near
         if rest:
             block -= rest[0]
-        return self._in_scale(block, run)
-
-    def _in_scale(self, block: Array, run: Run) -> Array:
         if self.column_scale is not None:
-            block *= cast(self.column_scale[run.place], self.dtype)
+            block *= self._scale(run)
         return block
+
+    def _scale(self, run: Run) -> Array:
+        return cast(self.column_scale[run.place], self.dtype)
+
+    def _centring_can_wait(self, allowed: float) -> bool:
+        """Whether a product may be centred instead of the data, for a few digits at most."""
+        if self._is_shifted or self.offsets.shape[0] > 1:
+            return False
+        means = self.offsets[0, :] * (1.0 if self.column_scale is None else self.column_scale)
+        xp = namespace(means)
+        return bool(xp.sum(means * means) <= allowed * xp.sum(self.variances))
 
     def _side_by_side(self, function: Callable[[Run], Array], height: int, dtype: Any) -> Array:
         if on_device(self.origin):
@@ -165,23 +173,46 @@ class WideCovariance(FactoredCovariance):
         return self._side_by_side(of_run, self.shape[0], self.dtype)
 
     def row_products(self) -> Array:
+        as_given, shares = self.eps == EPS and self._centring_can_wait(1), self.row_scale**2
+
+        def of_run(run: Run) -> Array:
+            block = cast(run.columns, self.dtype) if as_given else self._centred(run)
+            scaled = as_given and self.column_scale is not None
+            return cross_products((block * self._scale(run) if scaled else block).T)
+
         runs = list(_runs(self.views, long_runs(*self.shape[::-1])))
-        total = (parallel_fold if _worth_threads(runs) else fold)(
-            lambda run: cross_products(self._centred(run).T), add, runs
-        )
+        total = (parallel_fold if _worth_threads(runs) else fold)(of_run, add, runs)
+        if as_given:
+            total -= namespace(total).sum(total * shares, axis=1, keepdims=True)
+            total -= namespace(total).sum(total * shares[:, None], axis=0)
         total *= self.row_scale * self.row_scale[:, None]
         return total
 
+    @cached_property
+    def _as_given(self) -> Array:
+        """X, if products can read it where it lies; else None."""
+        X = self.views[0]
+        whole = len(self.views) == 1 and X.dtype == self.dtype and (on_device(X) or X.flags.forc)
+        return X if whole and self._centring_can_wait(100) else None
+
+    def along(self, rows: Array) -> Array:
+        if self._as_given is None:
+            return super().along(rows)
+        rows = rows if self.column_scale is None else rows * self.column_scale
+        scores = double(cast(rows, self.dtype) @ self._as_given.T)
+        return (scores - (scores @ self.row_scale**2)[:, None]) * self.row_scale
+
     def combine(self, left: Array) -> Array:
+        if "rows" in vars(self):
+            return super().combine(left)
         xp, left = namespace(left), left * self.row_scale
-        as_given = not self._is_shifted and self.offsets.shape[0] == 1
-        if as_given:  # centring the few vectors spares a copy of every run
-            left = left - xp.sum(left, axis=1, keepdims=True) * self.row_scale**2
-        left = cast(left, self.dtype)
-
-        def of_run(run: Run) -> Array:
-            if as_given:
-                return self._in_scale(left @ cast(run.columns, self.dtype), run)
-            return left @ self._centred(run)
-
-        return self._side_by_side(of_run, left.shape[0], xp.float64)
+        if self._as_given is None:
+            left = cast(left, self.dtype)
+            return self._side_by_side(
+                lambda run: left @ self._centred(run), left.shape[0], xp.float64
+            )
+        left = left - xp.sum(left, axis=1, keepdims=True) * self.row_scale**2
+        product = double(cast(left, self.dtype) @ self._as_given)
+        if self.column_scale is not None:
+            product *= self.column_scale
+        return product

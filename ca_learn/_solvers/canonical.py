@@ -1,10 +1,10 @@
 """Canonical pairs of two views, from the covariance of their columns side by side."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ca_learn._core.backend import Array, namespace, pad_rows, reciprocal, scale_rows
 from ca_learn._core.conventions import signs
-from ca_learn._core.covariance import Covariance
+from ca_learn._core.covariance import Covariance, MatrixCovariance
 from ca_learn._core.reduced_rank import leading_directions
 from ca_learn._core.sample import Sample
 from ca_learn._core.whitening import Shrinkage, Whitening
@@ -13,17 +13,24 @@ from ca_learn._core.whitening import Shrinkage, Whitening
 class Views:
     """The covariance of two views; the first has `split` columns."""
 
+    x: Any  # each of the same form as the joint one
+    y: Any
+
     def __init__(self, joint: Covariance, split: int) -> None:
         self.joint, self.split = joint, split
         self.x, self.y = joint.columns(slice(None, split)), joint.columns(slice(split, None))
 
     def x_to_y(self, rows: Array) -> Array:
         """rows @ Cxy."""
-        return self.joint.block_times(rows, slice(None, self.split), slice(self.split, None))
+        if isinstance(self.joint, MatrixCovariance):
+            return rows @ self.joint.matrix[: self.split, self.split :]
+        return self.y.combine(self.x.along(rows))
 
     def y_to_x(self, rows: Array) -> Array:
         """rows @ Cyx."""
-        return self.joint.block_times(rows, slice(self.split, None), slice(None, self.split))
+        if isinstance(self.joint, MatrixCovariance):
+            return rows @ self.joint.matrix[self.split :, : self.split]
+        return self.x.combine(self.y.along(rows))
 
 
 class Pairs(NamedTuple):

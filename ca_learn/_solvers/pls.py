@@ -1,18 +1,21 @@
 """The three methods called partial least squares, from the covariance of both views."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ca_learn._core.backend import Array, eye, pad_rows, reciprocal, scale_rows, stack, zeros
+from ca_learn._core.backend import Array, eye, pad_rows, reciprocal, scale_rows
 from ca_learn._core.conventions import signs
-from ca_learn._core.covariance import FactoredCovariance, MatrixCovariance
+from ca_learn._core.covariance import Covariance, FactoredCovariance, MatrixCovariance
 from ca_learn._core.distances import unit_rows
 from ca_learn._core.reduced_rank import leading_directions
 from ca_learn._core.threads import serial_blas
 from ca_learn._core.whitening import Whitening
 from ca_learn._solvers.canonical import Views, regress_on
 from ca_learn._solvers.regression import by_eigenvectors, regress_by_moments
+
+ONE_VECTOR = 15  # flops of a large product, in the time that a pass with one vector reads an entry
 
 
 class Directions(NamedTuple):
@@ -32,63 +35,60 @@ def _target_basis(views: Views, n: float) -> Array:
     return eye(p, views.y.rounding) if p <= n else views.y.spectrum()[1]
 
 
-def _deflation(views: Views, cross: Array, k: int) -> tuple[Array, Array]:
-    """PLS regression, deflating only the cross-covariance (Dayal and MacGregor, 1997)."""
-    S = views.x
-    weights = rotations = loadings = zeros((0, cross.shape[1]), cross)
-    noise = S.rounding + 1e-14 * S.diagonal()
-    floor = 1e-26 * float(np.sum(cross * cross))
-    for _ in range(k):
+def _deflation(x: Covariance, cross: Array, k: int) -> tuple[Array, ...]:
+    """PLS regression, deflating only the cross-covariance (Dayal and MacGregor, 1997).
+
+    Returns the weights, rotations, loadings on X and on the rows of `cross`, and variances.
+    """
+    weights, rotations, loadings = np.zeros((3, k, cross.shape[1]))
+    slopes, variances = np.zeros((k, len(cross))), np.zeros(k)
+    noise, floor = x.rounding + 1e-14 * x.diagonal(), 1e-26 * np.vdot(cross, cross)
+    for j in range(k):
         values, left = np.linalg.eigh(cross @ cross.T)
         if values[-1] <= floor:
             break  # Y has nothing left that X explains
-        w = left[:, -1:].T @ cross / values[-1] ** 0.5
-        r = w - (w @ loadings.T) @ rotations
-        covariances = S.times(r)
-        variance = float(np.sum(covariances * r))
-        if variance <= float(np.sum(r * r * noise)):
+        w = left[:, -1] / values[-1] ** 0.5 @ cross
+        r = w - (loadings[:j] @ w) @ rotations[:j]
+        covariances = x.times(r[None])[0]
+        if (variance := covariances @ r) <= (r * r) @ noise:
             break  # X has no direction left
-        weights, rotations = stack([weights, w]), stack([rotations, r])
-        loadings = stack([loadings, covariances / variance])
-        cross = cross - (cross @ r.T) * loadings[-1:, :]
-    return weights, rotations
+        weights[j], rotations[j], variances[j] = w, r, variance
+        loadings[j], slopes[j] = covariances / variance, cross @ r / variance
+        cross -= slopes[j, :, None] * covariances
+    return weights, rotations, loadings, slopes, variances
 
 
-def pls(views: Views, factors: Array, method: str, k: int, n: float, eps: float) -> Directions:
-    """On the columns times `factors`."""
-    x, y = views.x, views.y
-    if (
-        isinstance(x, FactoredCovariance)
-        and isinstance(y, FactoredCovariance)
-        and views.split > 2 * x.shape[0]
-        and np.any(factors[: views.split] > 0)
-    ):
-        found = _in_row_space(x, y, factors, method, k, n)
+def pls(views: Views, method: str, k: int, n: float, eps: float) -> Directions:
+    x = views.x
+    if isinstance(x, FactoredCovariance) and _row_space_pays(x, method, k):
+        found = _in_row_space(x, views.y, method, k, n)
     else:
-        found = _directions(Views(views.joint.scaled(factors), views.split), method, k, n)
+        found = _directions(views, method, k, n)
     for j in np.flatnonzero(signs(found.weights, eps) < 0):
         for part in found[:-1]:
             part[j] *= -1
     return found
 
 
-@serial_blas()
+def _row_space_pays(x: FactoredCovariance, method: str, k: int) -> bool:
+    """Whether the products of the rows cost less than two passes over X for each component."""
+    n, d = x.shape
+    passes = {"regression": 2 * k, "svd": 0, "orthonormal": math.inf}[method]
+    return d > 2 * n and n < passes * ONE_VECTOR and bool(np.any(x.diagonal() > 0))
+
+
 def _in_row_space(
-    x: FactoredCovariance,
-    y: FactoredCovariance,
-    factors: Array,
-    method: str,
-    k: int,
-    n: float,
+    x: FactoredCovariance, y: FactoredCovariance, method: str, k: int, n: float
 ) -> Directions:
     """Every direction lies in the span of the rows of X, so wide data are solved there."""
-    x_factors, y_factors = np.split(factors, [x.shape[1]])
-    x = x.scaled(x_factors)
-    white = Whitening(MatrixCovariance(x.row_products(), np.full(x.shape[0], x.rounding.mean())))
-    coordinates = np.hstack([white.root().T, y.rows * y_factors])
-    within = FactoredCovariance(coordinates, np.r_[np.zeros(white.rank), y.rounding * y_factors**2])
-    found = _directions(Views(within, white.rank), method, k, n)
-    combinations = np.vstack([found.weights, found.x_loadings]) @ white.rows(0)
+    with serial_blas():
+        white = Whitening(
+            MatrixCovariance(x.row_products(), np.full(x.shape[0], x.rounding.mean()))
+        )
+        coordinates = np.hstack([white.root().T, y.rows])
+        within = FactoredCovariance(coordinates, np.r_[np.zeros(white.rank), y.rounding])
+        found = _directions(Views(within, white.rank), method, k, n)
+        combinations = np.vstack([found.weights, found.x_loadings]) @ white.rows(0)
     weights, loadings = np.split(x.combine(combinations), 2)
     rotations = found.rotations @ np.linalg.pinv(found.weights) @ weights  # the same span
     return found._replace(weights=weights, rotations=rotations, x_loadings=loadings)
@@ -97,18 +97,16 @@ def _in_row_space(
 def _directions(views: Views, method: str, k: int, n: float) -> Directions:
     basis = _target_basis(views, n)
     if basis.shape[0] == 0:
-        weights = rotations = zeros((0, views.split), basis)
-    elif method == "regression":
-        weights, rotations = _deflation(views, views.y_to_x(basis), k)
-    elif method == "svd":
-        weights = rotations = leading_directions(views.y_to_x(basis), k)[1]
+        basis = np.zeros((1, basis.shape[1]))
+    if method == "regression":
+        weights, rotations, P, slopes, variances = _deflation(views.x, views.y_to_x(basis), k)
+        return Directions(weights, rotations, slopes @ basis, P, slopes @ basis, variances)
+    if method == "svd":
+        rotations = leading_directions(views.y_to_x(basis), k)[1]
     else:
-        rotations = (
-            by_eigenvectors(regress_by_moments(views, 0.0), basis, k).coefficients
-            * (1 - 1 / n) ** 0.5
-        )
-        weights = unit_rows(rotations)
-    weights, rotations = pad_rows(weights, k), pad_rows(rotations, k).copy()
+        found = by_eigenvectors(regress_by_moments(views, 0.0), basis, k)
+        rotations = found.coefficients * (1 - 1 / n) ** 0.5
+    rotations = pad_rows(rotations, k).copy()
     x_cross, y_cross = views.x.times(rotations), views.x_to_y(rotations)
     variances = np.sum(x_cross * rotations, axis=1)
     gains = reciprocal(np.sqrt(variances))
@@ -116,5 +114,5 @@ def _directions(views: Views, method: str, k: int, n: float) -> Directions:
     x_loadings, y_loadings = (
         scale_rows(regress_on(unit, x_unit, c), gains) for c in (x_unit, y_unit)
     )
-    y_weights = y_loadings.copy() if method == "regression" else unit_rows(y_cross)
+    weights, y_weights = unit_rows(rotations), unit_rows(y_cross)
     return Directions(weights, rotations, y_weights, x_loadings, y_loadings, variances)

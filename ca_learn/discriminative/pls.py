@@ -72,7 +72,7 @@ class PLS(RegressorMixin, TwoViewEstimator):
         k, deviations = component_count(self.n_components, 2, most, n, limits), S.deviations()
         units = deviations * (n / (n - 1)) ** 0.5 if self.scale else 1.0 * (deviations > 0)
         factors, variances = reciprocal(units), (deviations * reciprocal(units)) ** 2
-        found = pls(Views(S, d), factors, self.method, k, n, sample.eps)
+        found = pls(Views(S.scaled(factors), d), self.method, k, n, sample.eps)
         y_rotations = (
             np.linalg.pinv(found.y_weights @ found.y_loadings.T) @ found.y_weights
             if self.method == "regression"
@@ -89,6 +89,7 @@ class PLS(RegressorMixin, TwoViewEstimator):
         x_explained, y_explained = (
             found.variances * squared_norms(L) for L in (found.x_loadings, found.y_loadings)
         )
+        shares = y_explained * reciprocal(np.sum(y_explained))
         self._store(
             X,
             x_weights_=found.weights.T,
@@ -97,7 +98,7 @@ class PLS(RegressorMixin, TwoViewEstimator):
             y_weights_=found.y_weights.T,
             y_rotations_=y_rotations.T,
             y_loadings_=found.y_loadings.T,
-            vip_=np.sqrt(d * y_explained @ found.weights**2 * reciprocal(np.sum(y_explained))),
+            vip_=np.sqrt(np.einsum("k,kd,kd->d", d * shares, found.weights, found.weights)),
             explained_variance_ratio_=x_explained * reciprocal(np.sum(variances[:d])),
             y_explained_variance_ratio_=y_explained * reciprocal(np.sum(variances[d:])),
         )
