@@ -1,6 +1,9 @@
 """k-means clustering."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
@@ -112,6 +115,17 @@ class KMeans(ClusterMixin, Transformer):
     def _points(self, X: Array, sample_weight: Array = None) -> Points:
         return Points(X, check_weights(sample_weight, X), self.metric == "cosine")
 
+    def _checked_by_inertia(
+        self, X: Array, sample_weight: Array, compute: Callable[[Points], tuple[Any, ...]]
+    ) -> tuple[Any, ...]:
+        """The result ends with the inertia, which bad values spoil if every row counts."""
+        reveals = sample_weight is None and self.metric == "euclidean"
+        return self._checked_by_result(
+            X,
+            lambda X: compute(self._points(X, sample_weight)),
+            itemgetter(-1) if reveals else None,
+        )
+
     def _in_metric(self, inertia: float) -> float:
         """Between unit vectors, 1 - cos is half the squared distance."""
         return inertia / 2 if self.metric == "cosine" else inertia
@@ -194,13 +208,15 @@ class KMeans(ClusterMixin, Transformer):
         -------
         self
         """
-        X = self._check_batch(X)
-        points = self._points(X, sample_weight)
+        X = self._batch_form(X)
         if self.__sklearn_is_fitted__():
             centres, seen, n_iter = self.cluster_centers_, double(self.cluster_sizes_), self.n_iter_
         else:
+            points = self._points(self._check_values(X, fitting=False)[0], sample_weight)
             centres, seen, n_iter = self._start(points, generator(self.random_state)), 0.0, 0
-        centres, self.cluster_sizes_, labels, inertia = online_step(points, double(centres), seen)
+        centres, self.cluster_sizes_, labels, inertia = self._checked_by_inertia(
+            X, sample_weight, lambda points: online_step(points, double(centres), seen)
+        )
         self._set_centres(X, centres)
         self._set_labels(labels, inertia)
         self.n_iter_, self.loss_curve_ = n_iter + 1, [self.inertia_]
@@ -261,5 +277,6 @@ class KMeans(ClusterMixin, Transformer):
         -------
         score : float
         """
-        points = self._points(self._check_new(X, "score"), sample_weight)
-        return -self._in_metric(label_and_weigh(points, self.cluster_centers_)[2])
+        X = self._new_form(X, "score")
+        weigh = partial(label_and_weigh, centres=self.cluster_centers_)
+        return -self._in_metric(self._checked_by_inertia(X, sample_weight, weigh)[-1])
