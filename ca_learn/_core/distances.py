@@ -23,6 +23,8 @@ from ca_learn._core.backend import (
     squared_norms,
 )
 from ca_learn._core.products import centre, times_transpose
+from ca_learn._core.thin import outgrows_cache, threaded_product
+from ca_learn._core.threads import blas_is_serial
 
 
 def unit_rows(X: Array) -> Array:
@@ -88,7 +90,8 @@ class Anchors:
         if sparse.issparse(Y) and not sparse.issparse(self._rows):
             return times_transpose(Y)(self._columns.T).T
         if Y.shape[0] < min(self._rows.shape[0], 32) and not sparse.issparse(self._rows):
-            return (-2 * Y) @ self._rows.T
+            compiled = blas_is_serial() and outgrows_cache(self._rows, math.prod(self._rows.shape))
+            return threaded_product(-2 * Y, self._rows.T, compiled)
         weights, used = self._weights
         if used is not None:
             Y = Y.take(used, axis=1, mode="clip")
@@ -109,8 +112,8 @@ class Anchors:
         scores += self.norms if rest is None else self.norms + 2 * (self._rows @ rest)
         return scores
 
-    def squared_distances(self, block: Array) -> Array:
-        Y, rest = self.centred(block)
+    def squared_distances(self, block: Array, centred: tuple[Array, Array] | None = None) -> Array:
+        Y, rest = centred or self.centred(block)
         distances = self.scores(block, (Y, rest))
         if rest is not None:
             distances += (squared_norms(Y) - 2 * (Y @ rest) + rest @ rest)[:, None]

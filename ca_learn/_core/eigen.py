@@ -37,6 +37,7 @@ Eigenpairs = tuple[Array, Array]
 # Costs are in flops of a large matrix product. A product with a few vectors is bound
 # by memory traffic, and takes this many times what its flops suggest.
 THIN_PRODUCT = 3
+ONE_VECTOR = 15  # what each entry costs in a product with a single vector
 
 
 def dense_cost(size: int, k: int) -> float:

@@ -33,12 +33,15 @@ def draw_rows(
     size: int,
     rng: np.random.Generator,
     importance: Callable[[Array], Array] | None = None,
+    order_by: Array = None,
 ) -> Draw:
     """At most `size` rows, at even steps of weight along a random direction.
 
     With `importance`, a function of rows, half the draws follow weight * importance.
+    The direction lies among the columns of `order_by`, if X holds other coordinates of its rows.
     """
-    direction, phase = rng.standard_normal((X.shape[1], 1)), rng.uniform(0.01, 0.99)
+    width = (X if order_by is None else order_by).shape[1]
+    direction, phase = rng.standard_normal((width, 1)), rng.uniform(0.01, 0.99)
 
     def thin(all_rows: Draw) -> Draw:
         xp = namespace(all_rows.keys)
@@ -55,7 +58,8 @@ def draw_rows(
         return Draw(cast(rows, float_type(rows)), weights * (drawn / mass), drawn, keys)
 
     def of_chunk(chunk: Array, w: Array) -> Draw | None:
-        xp, keys = namespace(chunk), double(project(chunk, None, direction)[:, 0])
+        xp, ordered = namespace(chunk), chunk if order_by is None else order_by
+        keys = double(project(ordered, None, direction)[:, 0])
         mass = w = 1 + 0 * keys if w is None else w
         if not xp.any(w > 0):
             return None

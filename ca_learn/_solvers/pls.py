@@ -9,13 +9,12 @@ from ca_learn._core.backend import Array, eye, pad_rows, reciprocal, scale_rows
 from ca_learn._core.conventions import signs
 from ca_learn._core.covariance import Covariance, FactoredCovariance, MatrixCovariance
 from ca_learn._core.distances import unit_rows
+from ca_learn._core.eigen import ONE_VECTOR
 from ca_learn._core.reduced_rank import leading_directions
 from ca_learn._core.threads import serial_blas
 from ca_learn._core.whitening import Whitening
 from ca_learn._solvers.canonical import Views, regress_on
 from ca_learn._solvers.regression import by_eigenvectors, regress_by_moments
-
-ONE_VECTOR = 15  # flops of a large product, in the time that a pass with one vector reads an entry
 
 
 class Directions(NamedTuple):

@@ -4,11 +4,13 @@ import math
 from functools import partial
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ca_learn._core.backend import (
     Array,
     at_least,
     beside,
+    cast,
     dense,
     double,
     group_sums,
@@ -16,13 +18,17 @@ from ca_learn._core.backend import (
     reciprocal,
     rows_of,
     scale_rows,
+    squared_norms,
     stack,
     to_numpy,
     zeros,
 )
+from ca_learn._core.blocks import add, in_memory, map_rows
 from ca_learn._core.distances import Anchors, unit_rows
+from ca_learn._core.eigen import ONE_VECTOR
 from ca_learn._core.iteration import run
 from ca_learn._core.moments import effective_size
+from ca_learn._core.sample import describe_for_axes
 from ca_learn._core.sampling import draw_rows
 from ca_learn._core.threads import serial_blas
 from ca_learn._solvers.elkan import k_means
@@ -34,15 +40,31 @@ def _sample_size(k: int) -> int:
     return max(1024, 24 * k)
 
 
-def _sample(points: Points, k: int, rng: np.random.Generator, seeds: Array = None) -> Points:
+def _sample(
+    points: Points, k: int, rng: np.random.Generator, seeds: Array = None, order: Array = None
+) -> Points:
     """Rows far from all `seeds` are drawn more often, and weighted less for it."""
 
     def importance(rows: Array) -> Array:
         return distance_to_nearest(Points(rows, None, points.spherical), seeds)
 
-    size = _sample_size(k)
-    drawn = draw_rows(points.X, points.weights, size, rng, None if seeds is None else importance)
+    size, favour = _sample_size(k), None if seeds is None else importance
+    drawn = draw_rows(points.X, points.weights, size, rng, favour, order)
     return Points(unit_rows(drawn.rows) if points.spherical else drawn.rows, drawn.weights)
+
+
+def _safe_origin(sample: Points) -> Array:
+    """The mean, so that the sample is centred once and not in every product; or None."""
+    rows, weights = sample.X, sample.weights
+    if not isinstance(rows, np.ndarray):
+        return None
+    mean = cast(weights / weights.sum(), rows.dtype) @ rows
+    costs_short_rows_digits = mean @ mean > 4 * squared_norms(rows).min()
+    return None if costs_short_rows_digits else mean
+
+
+def _about(origin: Array, sample: Points) -> Points:
+    return sample if origin is None else sample._replace(X=map_rows(lambda x: x - origin, sample.X))
 
 
 def _pick(masses: Array, chances: np.ndarray) -> Array:
@@ -81,19 +103,21 @@ def _settle(sample: Points, seeds: Array, k: int) -> tuple[Array, Array]:
     weights = zeros(seeds.shape[0], seeds)
     for step in range(8):
         anchors, members = anchors_for(seeds, sample.X), at_least(weights / one_row, 1.0)
-        labels = sample.map(partial(_cheapest, anchors, members / (members + 1)), seeds.shape[0])
-        rows, rest = anchors.centred(sample.X)
-        sums, weights = group_sums(rows, labels, seeds.shape[0], sample.weights)
-        origin = double(anchors.origin if rest is None else anchors.origin - rest)
-        means = origin + scale_rows(double(sums), reciprocal(weights))
+        join = partial(_join_cheapest, anchors, members / (members + 1))
+        sums, weights = sample.reduce(join, add, seeds.shape[0])
+        means = double(anchors.origin) + scale_rows(sums, reciprocal(weights))
         seeds = xp.where(weights[:, None] > 0, means, seeds)
         if step >= 2 and xp.max(weights) < 2.5 * xp.mean(weights):
             break  # no cluster is hoarding the rows
     return seeds, weights
 
 
-def _cheapest(anchors: Anchors, shares: Array, block: Array) -> Array:
-    return namespace(shares).argmin(double(anchors.squared_distances(block)) * shares, axis=1)
+def _join_cheapest(anchors: Anchors, shares: Array, block: Array, w: Array) -> tuple[Array, Array]:
+    """Each cluster's sum about the anchors' origin, and its weight."""
+    rows, rest = centred = anchors.centred(block)
+    costs = double(anchors.squared_distances(block, centred)) * shares
+    sums, weights = group_sums(rows, namespace(costs).argmin(costs, axis=1), shares.shape[0], w)
+    return double(sums) if rest is None else sums - weights[:, None] * rest, weights
 
 
 def merge_down(centres: Array, weights: Array, k: int) -> tuple[Array, np.ndarray]:
@@ -131,11 +155,39 @@ def careful_start(points: Points, k: int, rng: np.random.Generator) -> Array:
     Lloyd's steps cannot mend. The spare seeds are drawn with all the rows in view, so
     that a small distant cluster is not missed.
     """
-    seeds = _greedy_seeds(_sample(points, k, rng), k, rng)
-    sample = _sample(points, k, rng, seeds)
-    seeds = _greedy_seeds(sample, k // 2 + 1, rng, seeds)
-    centres = run(k_means(sample, merge_down(*_settle(sample, seeds, k), k)[0], 1e-3), 5).state
+    n, d = points.X.shape
+    centres = None
+    if in_memory(points.X) and d > 2 * n and n < (2 * k + 40) * ONE_VECTOR:  # that many passes
+        centres = _in_row_space(points, k, rng)
+    if centres is None:
+        centres = _seed_and_merge(points, k, rng)
     return unit_rows(centres) if points.spherical else centres
+
+
+def _seed_and_merge(points: Points, k: int, rng: np.random.Generator, order: Array = None) -> Array:
+    sample = _sample(points, k, rng, order=order)
+    origin = _safe_origin(sample)
+    shift = 0.0 if origin is None else origin
+    seeds = _greedy_seeds(_about(origin, sample), k, rng)
+    sample = _about(origin, _sample(points, k, rng, seeds + shift, order))
+    seeds = _greedy_seeds(sample, k // 2 + 1, rng, seeds)
+    merged = merge_down(*_settle(sample, seeds, k), k)[0]
+    return run(k_means(sample, merged, 1e-3), 5).state + shift
+
+
+def _in_row_space(points: Points, k: int, rng: np.random.Generator) -> Array:
+    """The same start, from n coordinates with the same distances; None if rounding blurs them."""
+    X = unit_rows(points.X) if points.spherical else points.X
+    found = describe_for_axes(X, None, None, "snapshot")
+    products = found.covariance.row_products()  # type: ignore[attr-defined]
+    # One more coordinate, the same for every row, gives centred rows their full rank.
+    products += products.trace() / len(X) ** 2
+    Z, failed = lapack.dpotrf(products, lower=True)
+    if failed or Z.diagonal().min() ** 2 <= found.eps**0.5 * products.diagonal().max():
+        return None
+    centres = _seed_and_merge(Points(np.ascontiguousarray(Z), points.weights), k, rng, points.X)
+    shares = lapack.dtrtrs(Z, centres.T, lower=True, trans=1)[0].T
+    return found.mean + found.covariance.combine(shares * len(X) ** 0.5)  # type: ignore[attr-defined]
 
 
 def random_start(points: Points, k: int, rng: np.random.Generator) -> Array:
