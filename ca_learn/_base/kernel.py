@@ -10,7 +10,7 @@ from ca_learn._base.parameters import FUNCTION, RandomState, generator, number, 
 from ca_learn._base.validation import require_square_input
 from ca_learn._core import kernels
 from ca_learn._core.backend import Array, cast, copy, dense, double, is_dask, precision
-from ca_learn._core.distances import Anchors
+from ca_learn._core.distances import Anchors, too_few_for_products
 from ca_learn._core.kernels import Kernel, Similarity
 from ca_learn._core.products import project
 from ca_learn._core.sampling import draw_rows
@@ -47,7 +47,7 @@ def similarity_to(kernel: Kernel, points: Array, X: Array) -> Similarity:
     """The kernel between blocks of X and the training points, as a new array."""
     if kernel.name == "precomputed":
         return lambda block: copy(dense(block))
-    against = kernel.against(points)
+    against = kernel.against(points, too_few_for_products(X))
     as_sparse = sparse.issparse(points) and not sparse.issparse(X)
     return lambda block: against(
         cast(sparse.csr_array(block) if as_sparse else block, points.dtype)

@@ -8,6 +8,7 @@ from ca_learn._base.estimator import Estimator
 from ca_learn._base.validation import finite_matrix
 from ca_learn._core.backend import Array, dense, like
 from ca_learn._core.blocks import is_streamed, map_rows
+from ca_learn._core.products import blas_would_spread
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -36,7 +37,7 @@ def reconstruct(scores: Array, patterns: Array, mean: Array = None) -> Array:
             rebuilt += like(mean, block)
         return rebuilt
 
-    if mean is None and not is_streamed(scores):
+    if mean is None and not is_streamed(scores) and blas_would_spread(patterns):
         return of_block(scores)
     return map_rows(of_block, scores, width=patterns.shape[1], min_rows=256)
 

@@ -173,6 +173,18 @@ def scale_rows(rows: Array, factors: Array) -> Array:
     return rows * factors[:, None]
 
 
+def less_row(rows: Array, row: Array) -> Array:
+    """rows - row. NumPy starts its inner loop anew for each, so short rows are run together."""
+    n, d = rows.shape
+    if type(rows) is not np.ndarray or d > 32 or n * d < 2**15 or not rows.flags.c_contiguous:
+        return rows - row
+    together, result = 2048 // d, np.empty((n, d), np.result_type(rows, row))
+    whole, shape = n - n % together, (-1, together * d)
+    np.subtract(rows[:whole].reshape(shape), np.tile(row, together), result[:whole].reshape(shape))
+    result[whole:] = rows[whole:] - row
+    return result
+
+
 def stack(parts: list[Array], axis: int = 0) -> Array:
     """Join arrays along an existing axis; sparse if any of them is."""
     if any(map(sparse.issparse, parts)):
@@ -194,6 +206,14 @@ def indicator(labels: Array, n_groups: int, reference: Array) -> Array:
     return cast(groups[:, None] == beside(labels, reference), float_type(reference))
 
 
+def group_weights(labels: Array, n_groups: int, weights: Array = None) -> Array:
+    """In float64."""
+    if not on_device(labels):
+        return double(np.bincount(labels, weights, n_groups))
+    members = indicator(labels, n_groups, double(labels))
+    return namespace(labels).sum(members, axis=1) if weights is None else members @ weights
+
+
 def group_sums(
     rows: Array, labels: Array, n_groups: int, weights: Array = None
 ) -> tuple[Array, Array]:
@@ -208,7 +228,7 @@ def group_sums(
     entries = np.ones(n, rows.dtype) if weights is None else cast(weights, rows.dtype)
     members = sparse.csc_array((entries, labels, np.arange(n + 1)), (n_groups, n))
     members = members.tocsr() if sparse.issparse(rows) else members  # or rows would be converted
-    return dense(members @ rows), double(np.bincount(labels, weights, n_groups))
+    return dense(members @ rows), group_weights(labels, n_groups, weights)
 
 
 def positive_solver(matrix: Array, overwrite: bool = False) -> Callable[[Array], Array]:

@@ -2,7 +2,7 @@
 
 import math
 
-from ca_learn._core.backend import EPS, Array, cast, namespace
+from ca_learn._core.backend import EPS, Array, cast, namespace, on_device
 
 # Variances under these shares of the largest are rounding noise.
 NULL_IN_ONE_PASS = 1e-14  # a Gram matrix squares the condition number
@@ -15,7 +15,8 @@ def signs(rows: Array, eps: float) -> Array:
     near = 1 - (1e-3 if eps > EPS else 1e-6)
     high, low = xp.max(rows, axis=1), -xp.min(rows, axis=1)
     negative = near * low > high
-    if xp.any((low >= near * high) & ~negative):  # both signs come near the largest
+    # Order matters only where both signs come near the largest, which a device would stop to tell.
+    if on_device(rows) or xp.any((low >= near * high) & ~negative):
         largest = xp.abs(rows) >= near * xp.maximum(high, low)[:, None]
         first = xp.argmax(cast(largest, xp.int8), axis=1, keepdims=True)
         negative = xp.take_along_axis(rows, first, axis=1)[:, 0] < 0

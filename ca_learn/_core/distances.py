@@ -32,6 +32,11 @@ def unit_rows(X: Array) -> Array:
     return scale_rows(X, reciprocal(namespace(X).sqrt(squared_norms(X))))
 
 
+def too_few_for_products(X: Array) -> bool:
+    """Whether plain differences take less time than preparing `Anchors` would."""
+    return isinstance(X, np.ndarray) and len(X) <= 2
+
+
 class Anchors:
     """Points to measure from, as |x|^2 - 2 x'p + |p|^2 about their own mean.
 

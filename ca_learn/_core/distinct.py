@@ -27,6 +27,7 @@ def distinct_rows(X: Array) -> tuple[np.ndarray, np.ndarray]:
 
 def _maybe_repeated(X: np.ndarray) -> np.ndarray:
     """The rows that tie with another, to rounding, along one direction: sorting rows is slow."""
+    X = X[:, :: X.shape[1] // 1024 + 1]  # copies tie on any columns
     d = X.shape[1]
     along = np.einsum("ij,j", X, np.random.default_rng(0).uniform(-1, 1, d))
     order = np.argsort(along)

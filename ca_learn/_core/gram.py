@@ -4,6 +4,7 @@ import numpy as np
 
 from ca_learn._core.backend import Array, dense, double, scale_rows, squared_norms
 from ca_learn._core.blocks import add, reduce_rows
+from ca_learn._core.threads import even_slices
 
 
 def cross_products(rows: Array, diagonal: bool = False) -> Array:
@@ -23,18 +24,24 @@ def _products_without_rare_columns(rows: np.ndarray) -> np.ndarray:
 
     With the columns in order of use, each group of rows stops at the last one that it needs.
     """
-    (n, d), used = rows.shape, rows != 0
-    order = np.argsort(-used[::8].sum(axis=0), kind="stable")
+    n, d = rows.shape
+    order = np.argsort(-(rows[::8] != 0).sum(axis=0), kind="stable")
     position = np.argsort(order)
-    needs = (used * (position + 1).astype(np.min_scalar_type(d))).max(axis=1)
+    needs = ((rows != 0) * (position + 1).astype(np.min_scalar_type(d))).max(axis=1)
     if needs.mean() > 0.85 * d:
         return double(rows.T @ rows)
     product = np.zeros((d, d))
     for group in np.split(np.argsort(needs, kind="stable"), [n // 2, n - n // 5, n - n // 20]):
         width = needs[group[-1]]
-        part = rows[group].take(order[:width], axis=1, mode="clip")
-        product[:width, :width] += part.T @ part
+        product[:width, :width] += _gathered_products(rows, group, order[:width])
     return product[position].take(position, axis=1, out=product, mode="clip")
+
+
+def _gathered_products(X: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    part = np.empty((len(rows), len(columns)), X.dtype)
+    for some in even_slices(len(rows), len(rows) * X.shape[1] // 2**16):  # each stays in cache
+        X[rows[some]].take(columns, axis=1, mode="clip", out=part[some])
+    return part.T @ part
 
 
 def long_runs(n: int, d: int) -> int:

@@ -79,7 +79,8 @@ def build_graph(
             S = (S + S.T) / 2  # a neighbour graph is directed
         return Graph(S, Linker(affinity, None, 0), np.arange(n))
     first, node_of_row = distinct_rows(X)
-    points, k = double(X[first]), max(1, min(n_neighbors, len(first) - 1))
+    points = (X if len(first) == n else X[first]).astype(np.float64, copy=len(first) == n)
+    k = max(1, min(n_neighbors, len(first) - 1))
     is_kernel = affinity not in ("local_scaling", "nearest_neighbors")
     if is_kernel:
         require_square(len(first), 4, X, way_out)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
 
 from ca_learn._core.backend import (
     Array,
@@ -57,10 +57,15 @@ class Kernel(NamedTuple):
             return self.coef0 >= 0 and float(self.degree).is_integer()
         return self.name in ("linear", "rbf", "cosine", "laplacian", "chi2")
 
-    def against(self, points: Array) -> Similarity:
+    def against(self, points: Array, few: bool = False) -> Similarity:
+        """`few` says that the rows to come will be `too_few_for_products`."""
         if self.name == "rbf":
-            anchors = Anchors(points, resolution=1e-5 / self.gamma)
-            return lambda block: cast(self._rbf(anchors, block), float_type(points))
+            squares = (
+                partial(cdist, XB=points, metric="sqeuclidean")
+                if few and isinstance(points, np.ndarray)
+                else Anchors(points, resolution=1e-5 / self.gamma).squared_distances
+            )
+            return lambda block: cast(self._rbf(squares(block)), float_type(points))
         if self.name == "cosine":
             units = unit_rows(points)
             return lambda block: dense(unit_rows(block) @ units.T)
@@ -79,11 +84,11 @@ class Kernel(NamedTuple):
             block.copy(), other, self.name, filter_params=not callable(self.name), **params
         )
 
-    def _rbf(self, anchors: Anchors, block: Array) -> Array:
-        xp, exponent = namespace(block), anchors.squared_distances(block)
+    def _rbf(self, exponent: Array) -> Array:
+        xp = namespace(exponent)
         exponent *= -self.gamma
         function = xp.expm1 if self.less_one else xp.exp
-        return function(exponent) if on_device(block) else function(exponent, out=exponent)
+        return function(exponent) if on_device(exponent) else function(exponent, out=exponent)
 
     def _of_products(self, products: Array) -> Array:
         if self.name == "linear":

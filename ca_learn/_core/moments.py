@@ -17,6 +17,7 @@ from ca_learn._core.backend import (
     double,
     group_sums,
     is_dask,
+    less_row,
     namespace,
     precision,
     rows_of,
@@ -119,7 +120,7 @@ def _shifts(X: Array, small: bool, diagonal: bool) -> Iterator[tuple[Array, Arra
         return
     if not small:
         yield X, zeros(X.shape[1], X)
-    yield X - X[0, :], X[0, :] + 0
+    yield less_row(X, X[0, :]), X[0, :] + 0
 
 
 def _near_zero(X: Array) -> tuple[Array, Array]:
@@ -136,7 +137,7 @@ def _near_zero(X: Array) -> tuple[Array, Array]:
     origin = first + offset
     if xp.all(origin**2 <= 4 * squared_norms((some - offset).T) / some.shape[0]):
         return X, 0 * origin
-    return X - origin, origin
+    return less_row(X, origin), origin
 
 
 def merge(a: Moments, b: Moments) -> Moments:
@@ -176,9 +177,8 @@ def rows_per_block(d: int, X: Array) -> int:
     """Enough rows that multiplying them outweighs merging their d x d product."""
     if is_dask(X):
         return 4096
-    return max(
-        min(max(4 * d, X.shape[0] // 12, 512), 4096), d * d // 4 if sparse.issparse(X) else 0
-    )
+    rows = min(max(3 * d, X.shape[0] // 12, 512), max(4096, 2**18 // d))
+    return max(rows, d * d // 4) if sparse.issparse(X) else rows
 
 
 def require_moments(d: int, X: Array) -> None:

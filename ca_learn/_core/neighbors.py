@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from ca_learn._core.backend import Array, cast, dense, double, read_only, squared_norms
 from ca_learn._core.blocks import map_rows
 from ca_learn._core.distances import Anchors
+from ca_learn._core.sample import describe
 from ca_learn._core.threads import even_slices, n_threads, parallel_map, serial_blas
 
 Neighbors = tuple[np.ndarray, np.ndarray]
@@ -32,6 +33,8 @@ def nearest_neighbors(queries: Array, points: Array, k: int) -> Neighbors:
         queries = sparse.csr_array(queries)
     # Checking float32 candidates costs more than float64 products with few points do.
     few = n < 200 * max(k + 4, 10) and not sparse.issparse(points)
+    if few and queries is points and d > n and (found := _among_wide_rows(points, k)):
+        return found
     if few:
         return _in_parts(partial(_by_products, Anchors(double(points)), k), n, queries)
     search = _Search(points, k, np.float32)
@@ -62,6 +65,17 @@ def _by_products(anchors: Anchors, k: int, queries: Array) -> Neighbors:
         queries[rows] - anchors.points[candidates[rows, columns]]
     )
     return _closest_first(np.sqrt(squares), candidates, k)
+
+
+def _among_wide_rows(points: np.ndarray, k: int) -> Neighbors | None:
+    """From half the products, and with no centred copy; None if some cancel too far."""
+    products = len(points) * describe(points).covariance.row_products()  # type: ignore[attr-defined]
+    norms = products.diagonal()
+    squares = norms + norms[:, None] - 2 * products
+    if np.count_nonzero(squares <= 1e-7 * norms.max()) > len(points):
+        return None
+    candidates = _smallest(squares, k)
+    return _closest_first(np.sqrt(np.take_along_axis(squares, candidates, axis=1)), candidates, k)
 
 
 def _closest_first(distances: Array, candidates: Array, k: int) -> Neighbors:

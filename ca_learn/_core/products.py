@@ -5,7 +5,16 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from ca_learn._core.backend import Array, cast, like, namespace, on_device, precision, stack
+from ca_learn._core.backend import (
+    Array,
+    cast,
+    less_row,
+    like,
+    namespace,
+    on_device,
+    precision,
+    stack,
+)
 from ca_learn._core.blocks import in_memory, map_rows
 from ca_learn._core.thin import outgrows_cache, threaded_product
 from ca_learn._core.threads import even_slices, n_threads, parallel_map
@@ -26,7 +35,7 @@ def centre(X: Array, mean: Array) -> tuple[Array, Array]:
     """
     mean = like(mean, X)
     if not sparse.issparse(X):
-        return X - mean, None
+        return less_row(X, mean), None
     full = np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0] / 2
     if not full.any():
         return X, mean
@@ -65,19 +74,25 @@ def project(X: Array, mean: Array, weights: Array, bias: Array = None) -> Array:
             product += bias
         return product
 
-    # BLAS spreads a product over its threads only if each row gives it enough to do.
-    if sparse.issparse(X) or (in_memory(X) and mean is None and k * X.shape[1] > 64):
+    if sparse.issparse(X) or (in_memory(X) and mean is None and blas_would_spread(weights)):
         return of_block(X)
     return map_rows(of_block, X, width=k, min_rows=min(4 * k, 1024))
+
+
+def blas_would_spread(weights: Array) -> bool:
+    """BLAS spreads a product over its threads only if each row gives it enough to do."""
+    return weights.shape[0] * weights.shape[1] > 64
 
 
 def _little_cancels(X: Array, mean: Array, weights: Array) -> bool:
     """Whether centring after the product, which spares a copy, keeps 3/4 of the digits."""
     if len(X) < 32:
         return False
-    mean = cast(mean, X.dtype)
-    cancelled = np.abs(mean) @ np.abs(weights) * precision(X) ** 0.25
-    return bool(np.all(cancelled <= np.abs((X[:: len(X) // 3] - mean) @ weights).max(axis=0)))
+    mean, some = cast(mean, X.dtype), X[:: len(X) // 3]
+    products = np.vstack([mean, some, some - mean]) @ weights
+    after, before = np.split(products[1:], 2)
+    errors = np.abs(after - products[0] - before).max(axis=0)
+    return bool(np.all(errors <= precision(X) ** 0.75 / 2 * np.abs(before).max(axis=0)))
 
 
 def times_transpose(X: Array, repeated: bool = False) -> Product:

@@ -142,6 +142,7 @@ def fold(function: Callable[[Any], Any], merge: Callable[[T, T], T], items: Sequ
         part = function(item)
         if part is not None:
             total = part if total is None else merge(total, part)
+        del part  # or it would take up memory through the next item
     return total
 
 

@@ -1,5 +1,7 @@
 """Lloyd's assignment with the distances that the triangle inequality makes needless left out."""
 
+from functools import partial
+
 import numpy as np
 
 from ca_learn._core.backend import Array, double, like, squared_norms
@@ -24,7 +26,7 @@ def k_means(points: Points, centres: Array, tol: float, algorithm: str = "auto")
     X, k = points.X, centres.shape[0]
     if (algorithm == "elkan" and in_memory(X)) or (algorithm == "auto" and is_large(X, k)):
         return lloyd(points, centres, tol, BoundedAssignment(points, k))
-    return lloyd(points, centres, tol, lambda centres: assign(points, centres)[0])
+    return lloyd(points, centres, tol, partial(assign, points))
 
 
 def online_step(points: Points, centres: Array, seen: Array) -> tuple[Array, Array, Array, float]:
@@ -34,7 +36,7 @@ def online_step(points: Points, centres: Array, seen: Array) -> tuple[Array, Arr
     """
     k = centres.shape[0]
     bounded = BoundedAssignment(points, k) if by_differences(points.X, k) else None
-    found = bounded(centres) if bounded else assign(points, centres)[0]
+    found = bounded(centres) if bounded else assign(points, centres)
     found = found._replace(weights=found.weights + seen)
     moved = like(move_centres(centres, found, points.spherical), points.X)
     # An inertia found by updating keeps its digits only if the move took little of it.

@@ -35,10 +35,9 @@ class Clusters(NamedTuple):
 
     def about(self, shifts: Array) -> "Clusters":
         """The same clusters, measured from centres moved by `shifts`."""
-        pulls = -self.weights[:, None] * shifts
-        pulls += self.pulls
-        xp = namespace(shifts)
-        gain = xp.sum(xp.vecdot(shifts, self.pulls) + xp.vecdot(shifts, pulls))
+        pulls = self.pulls - self.weights[:, None] * shifts
+        flat = namespace(shifts).reshape
+        gain = flat(shifts, (-1,)) @ flat(self.pulls + pulls, (-1,))
         return Clusters(pulls, self.weights, self.inertia - gain)
 
 
@@ -105,35 +104,33 @@ def own_distances(anchors: Anchors, block: Array) -> tuple[Array, Array]:
     return labels, double(squared_norms(gaps))
 
 
-def assign(
-    points: Points, centres: Array, keep_labels: bool = False
-) -> tuple[Clusters, list[Array]]:
-    """One pass of matrix products. The labels, if kept, come a block at a time."""
-    xp, k = namespace(centres), centres.shape[0]
-    anchors = anchors_for(centres, points.X)
-    used = double(anchors.points)
+def measured(anchors: Anchors, block: Array) -> tuple[Array, Array, Array, Array]:
+    """Each row's nearest centre and squared distance; the rows and centres about one point."""
+    xp, centres = namespace(anchors.points), double(anchors.points)
+    if sparse.issparse(block):
+        return *own_distances(anchors, block), double(block), centres
+    rows = anchors.centred(block)[0]
+    scores, lengths = anchors.scores(block, (rows, None)), squared_norms(rows)
+    labels = xp.argmin(scores, axis=1)
+    distances = double(xp.take_along_axis(scores, labels[:, None], axis=1)[:, 0] + lengths)
+    if anchors.by_differences or on_device(block) or xp.sum(distances) < 0.1 * xp.sum(lengths):
+        rows = like(block, rows) - rows_of(anchors.points, labels)  # the sum may have cancelled
+        return labels, double(squared_norms(rows)), rows, 0.0
+    return labels, distances, rows, centres - double(anchors.origin)
 
-    def of_block(block: Array, w: Array) -> tuple[Any, ...]:
-        if sparse.issparse(block):
-            labels, distances = own_distances(anchors, block)
-            rows, origins = double(block), used
-        else:
-            rows, origins = anchors.centred(block)[0], used - double(anchors.origin)
-            scores, lengths = anchors.scores(block, (rows, None)), squared_norms(rows)
-            labels = xp.argmin(scores, axis=1)
-            distances = double(xp.take_along_axis(scores, labels[:, None], axis=1)[:, 0] + lengths)
-            may_cancel = anchors.by_differences or on_device(block)
-            if may_cancel or xp.sum(distances) < 0.1 * xp.sum(lengths):
-                rows, origins = like(block, rows) - rows_of(anchors.points, labels), 0.0
-                distances = double(squared_norms(rows))
+
+def assign(points: Points, centres: Array) -> Clusters:
+    """One pass of matrix products."""
+    xp, k, anchors = namespace(centres), centres.shape[0], anchors_for(centres, points.X)
+
+    def of_block(block: Array, w: Array) -> tuple[Array, Array, Array]:
+        labels, distances, rows, origins = measured(anchors, block)
         sums, weights = group_sums(rows, labels, k, w)
         pulls = double(sums) - weights[:, None] * origins
-        inertia = xp.sum(distances) if w is None else distances @ w
-        return pulls, weights, inertia, [labels] if keep_labels else []
+        return pulls, weights, xp.sum(distances) if w is None else distances @ w
 
-    pulls, weights, inertia, labels = points.reduce(of_block, add, k)
-    found = Clusters(pulls, weights, inertia)
-    return found if used is centres else found.about(centres - used), labels
+    found = Clusters(*points.reduce(of_block, add, k))
+    return found if anchors.points is centres else found.about(centres - double(anchors.points))
 
 
 def move_centres(centres: Array, found: Clusters, spherical: bool) -> Array:

@@ -2,12 +2,21 @@
 
 import numpy as np
 
-from ca_learn._core.backend import Array, double, is_dask, read_only, squared_norms, stack
-from ca_learn._core.blocks import in_memory
+from ca_learn._core.backend import (
+    Array,
+    double,
+    group_weights,
+    is_dask,
+    namespace,
+    read_only,
+    squared_norms,
+    stack,
+)
+from ca_learn._core.blocks import add, in_memory
 from ca_learn._core.distances import unit_rows
 from ca_learn._core.products import worth_compiling
 from ca_learn._core.threads import even_slices, n_threads, parallel_map
-from ca_learn._solvers.kmeans import Points, anchors_for, assign, nearest, own_distances
+from ca_learn._solvers.kmeans import Points, anchors_for, measured, nearest, own_distances
 
 _MANY_FEATURES = 48  # from which a distance is a vectorised loop of its own
 FEW_CENTRES = 16  # under which a matrix product spends its time copying the rows
@@ -78,10 +87,18 @@ def distance_to_nearest(points: Points, centres: Array) -> Array:
 
 def label_and_weigh(points: Points, centres: Array) -> tuple[Array, Array, float]:
     """The labels of `labels_of`, by the same arithmetic; each cluster's weight; the inertia."""
-    if not by_differences(points.X, centres.shape[0]):
-        found, runs = assign(points, double(centres), keep_labels=not is_dask(points.X))
-        labels = labels_of(points, centres) if is_dask(points.X) else stack(runs)
-        return labels, found.weights, float(found.inertia)
-    (labels, squares), w = _measure(points, centres), points.weights
-    inertia = np.sum(squares if w is None else squares * w, dtype=float)
-    return labels, double(np.bincount(labels, w, len(centres))), float(inertia)
+    k, lazy = centres.shape[0], is_dask(points.X)
+
+    def totals(labels: Array, squares: Array, w: Array) -> tuple[Array, Array, list[Array]]:
+        xp, kept = namespace(squares), [] if lazy else [labels]
+        inertia = xp.sum(squares if w is None else squares * w, dtype=xp.float64)
+        return group_weights(labels, k, w), inertia, kept
+
+    if by_differences(points.X, k):
+        weights, inertia, runs = totals(*_measure(points, centres), points.weights)
+    else:
+        anchors = anchors_for(centres, points.X)
+        weights, inertia, runs = points.reduce(
+            lambda block, w: totals(*measured(anchors, block)[:2], w), add, k
+        )
+    return labels_of(points, centres) if lazy else stack(runs), weights, float(inertia)

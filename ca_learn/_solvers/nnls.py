@@ -13,6 +13,7 @@ from ca_learn._core.backend import (
     double,
     eye,
     namespace,
+    on_device,
     reciprocal,
     stack,
 )
@@ -86,6 +87,23 @@ def _pivot_in_batches(G: Array, B: Array, F: Array) -> Array:
     )
 
 
+def _solve_free(G: Array, B: Array, free: Array) -> Array:
+    """Each row's solution with its other unknowns held at zero."""
+    xp, (n, k) = namespace(B), B.shape
+    if on_device(B) or k > 32 or n < 8 * k:
+        system = xp.where(free[:, :, None] & free[:, None, :], G, eye(k, B))
+        return xp.linalg.solve(system, (B * cast(free, B.dtype))[:, :, None])[:, :, 0]
+    # LAPACK's cost per call would outweigh so small a system: eliminate in all of them at once.
+    A = np.empty((k, k + 1, n))
+    A[:, :k], A[:, k] = G[:, :, None] if G.ndim == 2 else G.T, B.T
+    for j in range(k):
+        A[j, j + 1 :] *= free[:, j] / A[j, j]
+        A[j + 1 :, j + 1 :] -= A[j + 1 :, j, None] * A[j, j + 1 :]
+    for j in range(k - 1, 0, -1):
+        A[:j, k] -= A[:j, j] * A[j, k]
+    return A[:, k].T
+
+
 def _pivot(G: Array, B: Array, free: Array) -> Array:
     """Block principal pivoting (Judice and Pires, 1994), with a problem per row.
 
@@ -93,13 +111,10 @@ def _pivot(G: Array, B: Array, free: Array) -> Array:
     wrong, and the patience left for exchanging them all.
     """
     xp, k = namespace(B), B.shape[1]
-    identity = eye(k, B)
 
     def exchange(state: Array, B: Array, slack: Array, G: Array = G) -> tuple[Array, Array]:
-        mask, fewest, patience = state[:, k:-2], state[:, -2:-1], state[:, -1:]
-        free = mask > 0
-        system = xp.where(free[:, :, None] & free[:, None, :], G, identity)
-        F = xp.linalg.solve(system, (B * mask)[:, :, None])[:, :, 0]
+        free, fewest, patience = state[:, k:-2] > 0, state[:, -2:-1], state[:, -1:]
+        F = _solve_free(G, B, free)
         wrong = xp.where(free, F, gram_times(G, F.T).T - B) < -slack
         counted = xp.cumulative_sum(cast(wrong, B.dtype), axis=1)
         n_wrong = counted[:, -1:]

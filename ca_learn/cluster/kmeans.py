@@ -7,6 +7,7 @@ from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
@@ -24,7 +25,7 @@ from ca_learn._base.parameters import (
 from ca_learn._base.targets import check_weights
 from ca_learn._base.validation import finite_matrix, require_shape
 from ca_learn._core.backend import Array, cast, count, dense, double, like, namespace
-from ca_learn._core.distances import unit_rows
+from ca_learn._core.distances import too_few_for_products, unit_rows
 from ca_learn._core.iteration import Steps
 from ca_learn._solvers import kmeans, seeding
 from ca_learn._solvers.elkan import k_means, online_step
@@ -258,6 +259,8 @@ class KMeans(ClusterMixin, Transformer):
         centres = like(self.cluster_centers_, X)
         if self.metric == "cosine":
             return self._points(X).map(lambda units: 1 - units @ centres.T, self._n_features_out)
+        if too_few_for_products(X):
+            return like(cdist(X, centres), X)
         anchors = kmeans.anchors_for(centres, X)
         return self._points(X).map(
             lambda block: like(anchors.distances(block), block),
