@@ -16,13 +16,16 @@ from ca_learn._core.backend import (
     dense,
     namespace,
     on_device,
+    pad_rows,
     squared_norms,
     stack,
     to_numpy,
 )
+from ca_learn._core.eigen import dense_cost
 from ca_learn._core.iteration import Step, Steps, run
 from ca_learn._core.memory import fits_in_memory
 from ca_learn._core.products import worth_compiling
+from ca_learn._core.reduced_rank import leading_directions
 from ca_learn._core.threads import parallel_map
 from ca_learn._solvers import svm_interior, svm_smoothed
 from ca_learn._solvers.svm_interior import Problem, Solution, interior_point
@@ -30,6 +33,7 @@ from ca_learn._solvers.svm_interior import Problem, Solution, interior_point
 # The last digits cost the interior point method a step or two, and settle the support.
 _EXACT = 1e-9
 _EPOCHS = 4  # of coordinate descent between two looks at the duality gap
+_TYPICAL_ROUNDS = 25  # of those; easy problems take 5, and ill-scaled ones never end
 
 
 def best_intercept(problem: Problem, decisions: Array, b: float) -> float:
@@ -53,6 +57,22 @@ def is_large(rows: Array) -> bool:
     )
 
 
+def _round_cost(rows: Array) -> float:
+    """A visit to an entry takes the time of some tens of flops in a matrix product."""
+    per_entry = 150 if sparse.issparse(rows) else 25
+    return (_EPOCHS + 2) * (_entries(rows) * per_entry + 1400 * rows.shape[0])
+
+
+def shared_span(rows: Array, n_problems: int) -> Array:
+    """Orthonormal rows that span wide data, if solving within them saves time; else None."""
+    n, d = rows.shape
+    if d < 2 * n or not isinstance(rows, np.ndarray) or rows.size < 2**14:
+        return None
+    if 3 * n * n * d + dense_cost(n, n) > n_problems * 5 * _round_cost(rows):
+        return None
+    return pad_rows(leading_directions(rows, n)[1], n)
+
+
 def solve(problem: Problem, tol: float, start: Solution | None = None) -> Steps:
     """The state is a `Solution`. With `start`, its margins pick the first working set."""
     rows = problem.rows
@@ -60,19 +80,19 @@ def solve(problem: Problem, tol: float, start: Solution | None = None) -> Steps:
     screened = is_large(rows) or (n > 8 * d and svm_interior.cost(n, d) > 2e8)
     if on_device(rows) or (start is None and not screened):
         yield from _at_once(problem, tol)
-    # A visit to an entry takes the time of some tens of flops in a matrix product.
-    round_cost = (_EPOCHS + 2) * _entries(rows) * (150 if sparse.issparse(rows) else 50)
+    round_cost = _round_cost(rows)
     finish_cost = svm_smoothed.cost(n, d) if d < n else svm_interior.cost(n, d)
     if not fits_in_memory(12 * min(n, d) ** 2):
         finish_cost = math.inf
-    if is_large(rows) and finish_cost > 8 * round_cost:
-        # Easy problems end here; the others spend at most half of what finishing costs.
+    near = False
+    if is_large(rows) and finish_cost > _TYPICAL_ROUNDS * round_cost:
         for rounds, step in enumerate(_descend(problem, tol, start), 1):
             yield step
-            if rounds * round_cost > finish_cost / 2:
+            # After a slow start, go on only at a pace that ends for less than finishing costs.
+            if step.state.gap > max(tol, _EXACT) ** (rounds * round_cost / finish_cost - 0.2):
                 break
-        start = step.state
-    if screened and d < n:
+        start, near = step.state, step.state.gap < 0.01
+    if screened and d < n and not near:
         for step in svm_smoothed.smoothed_newton(problem, tol):
             yield step
         start = step.state
@@ -156,7 +176,7 @@ def _working_sets(problem: Problem, start: Solution, tol: float) -> Steps:
     chosen = np.zeros(len(signs), bool)
     excess = signs * (problem.decisions(start.w) + start.b) - 1
     inside, urgency = excess < 0, np.maximum(excess, 0) if problem.squared else np.abs(excess)
-    size, best = np.count_nonzero(urgency < 0.12) + 100, None
+    size, best = np.count_nonzero(urgency < 0.12) + svm_interior.free_rows(rows.shape[1]), None
     # A row far out can cross the margin on a small turn of the plane.
     lengths = np.sqrt(squared_norms(rows))
     reach = (lengths + np.median(lengths) + 1e-300) ** -1

@@ -40,6 +40,8 @@ class Problem(NamedTuple):
     def decisions(self, w: Array) -> Array:
         if self.rest is not None:
             return self.rows @ w - self.rest @ w
+        if self.rows.shape[0] * w.shape[0] <= 2**20:
+            return self.rows @ w
         return map_rows(lambda block: block @ w, self.rows, min_rows=2**20 // w.shape[0])
 
     def combine(self, coefficients: Array) -> Array:
@@ -72,7 +74,12 @@ class Solution(NamedTuple):
 def cost(n: int, d: int) -> float:
     """Flops of a typical solve."""
     size = min(n, d)
-    return 20 * n * (size**2 + 100 * size + 3000) + 2 * n * d * size * (d > n)
+    return 20 * n * (size**2 + 100 * size + 3000) + 10 * n * d * size * (d > n)
+
+
+def free_rows(d: int) -> int:
+    """So many rows add to a solve about what its calls to NumPy take."""
+    return max(100, int(6e7 * d / cost(d, d)))
 
 
 def _coordinates(problem: Problem) -> tuple[Array, Callable[[Array], Array]]:

@@ -16,11 +16,12 @@ from ca_learn._core.threads import even_slices, parallel_fold
 from ca_learn._solvers.svm_interior import Problem, Solution
 
 _WIDTHS = (2.0, 0.7, 0.22, 0.07)  # of the corner, in units of the margin
+_CALL = 2e6  # flops in the time that it takes to set up a product
 
 
 def cost(n: int, d: int) -> float:
-    """Flops of a typical solve."""
-    return 2 * n * d * d + 5 * d**3 + 500 * n * d
+    """Flops of a typical solve, with the exact one on the rows that it finds."""
+    return n * d * (d + 500) + 80 * d * d * (d + 100) + 5e8
 
 
 def _curvature(problem: Problem, size: float, rows: np.ndarray) -> Array:
@@ -38,21 +39,26 @@ def _curvature(problem: Problem, size: float, rows: np.ndarray) -> Array:
         block *= roots[:, None]
         return cross_products(block)
 
-    return parallel_fold(
-        of_part, add, even_slices(len(rows), 1 if len(rows) < 200 else 2 * -(-len(rows) // 4096))
-    )
+    if len(rows) * d * d < 10 * _CALL:
+        return of_part(slice(0, len(rows)))
+    return parallel_fold(of_part, add, even_slices(len(rows), 2 * -(-len(rows) // 4096)))
+
+
+def _clip(z: np.ndarray, top: float) -> np.ndarray:
+    return np.minimum(np.maximum(z, 0.0), top)
 
 
 def _line_search(
     z: Array, rate: Array, pull: Array, top: float, slope: float, bend: float
 ) -> float:
     """The root of slope + bend t - pull @ clip(z - rate t, 0, top), which rises with t."""
-    low, high, t = 0.0, np.inf, 1.0
+    low, high, t, stiffness = 0.0, np.inf, 1.0, pull * rate
     for _ in range(30):
         moved = z - t * rate
-        value = slope + bend * t - pull @ moved.clip(0, top)
+        clipped = _clip(moved, top)
+        value = slope + bend * t - float(pull @ clipped)
         low, high = (low, t) if value > 0 else (t, high)
-        guess = t - value / (bend + (pull * rate) @ ((moved > 0) & (moved < top)) + 1e-300)
+        guess = t - value / (bend + float(stiffness @ (clipped == moved)) + 1e-300)
         if abs(guess - t) < 1e-2 * t:
             break
         t = guess if low < guess < min(high, 4 * t) else min((low + high) / 2, 2 * t)
@@ -70,26 +76,27 @@ def smoothed_newton(problem: Problem, tol: float) -> Steps:
     gram = curvature(np.arange(n))
     # Rare features may have no row in the corner; a trace of the others keeps their steps short.
     damping = gram.diagonal() * (1e-12 if problem.squared else 1e-4)
-    alpha, pulled = np.zeros(n), np.zeros(d)
+    alpha, pulled, signed_costs = np.zeros(n), np.zeros(d), costs * signs
     for width in (0.5,) if problem.squared else _WIDTHS:
         for attempt in range(30 if problem.squared else 8):
             z = (1 - margins) / width
-            alpha, change = z.clip(0, top), costs * signs * (z.clip(0, top) - alpha)
-            (changed,) = np.nonzero(change)
+            previous, alpha = alpha, _clip(z, top)
+            change = signed_costs * (alpha - previous)
+            (changed,) = (alpha != previous).nonzero()
             pulled += (
                 problem.combine(change)
                 if len(changed) > n / 4
                 else problem._replace(rows=rows[changed]).combine(change[changed])
             )
             now = (z > 0) & (z < top)
-            if np.count_nonzero(now != curved) > np.count_nonzero(now):
-                gram = curvature(np.flatnonzero(now))
+            if np.count_nonzero(now != curved) + _CALL / d**2 > np.count_nonzero(now):
+                gram = curvature(now.nonzero()[0])
             else:
                 gram += curvature(np.flatnonzero(now & ~curved))
                 gram -= curvature(np.flatnonzero(curved & ~now))
-            descent, curved = np.r_[pulled - w, costs * alpha @ signs * problem.intercept], now
+            descent, curved = np.append(pulled - w, signed_costs @ alpha * problem.intercept), now
             hessian = gram / width
-            hessian[np.diag_indices(d + 1)] += ridge + damping / width
+            hessian.flat[:: d + 2] += ridge + damping / width
             step = positive_solver(hessian)(descent)
             loss = problem.primal(w, signs * margins)
             if problem.squared:

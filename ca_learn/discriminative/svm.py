@@ -143,11 +143,15 @@ class LinearSVM(LinearClassifier):
         if c == 2 or self.multi_class == "ovo":
             design = np.array([np.eye(c)[j] - np.eye(c)[i] for i, j in combinations(range(c), 2)])
         members = [np.flatnonzero(sides[codes]) for sides in design]
+        if (span := svm.shared_span(rows, len(design))) is not None:
+            rows = rows @ span.T
 
         def solver(i: int, start: Solution | None) -> Any:
             part = rows if len(members[i]) == len(used) else rows_of(rows, members[i])
             sides = (beside(a[members[i]], origin) for a in (design[i][codes], costs))
             problem = Problem(part, *sides, self.loss == "squared_hinge", self.fit_intercept, rest)  # type: ignore[call-arg]
+            if start is not None and span is not None:
+                start = start._replace(w=span @ start.w)
             yield from svm.solve(problem, self.tol, start)
 
         def publish(model: "LinearSVM", solutions: list[Solution]) -> None:
@@ -156,6 +160,8 @@ class LinearSVM(LinearClassifier):
             )
             model.classes_, model.support_ = classes, beside(np.unique(support), origin)
             model._pairs = like(design, X) if c > 2 and self.multi_class == "ovo" else None
+            if span is not None:
+                solutions = [s._replace(w=s.w @ span) for s in solutions]
             model._publish(X, origin, solutions)
 
         solvers = [solver(*pair) for pair in enumerate(self._starts(classes, len(design), origin))]
