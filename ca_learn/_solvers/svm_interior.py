@@ -14,6 +14,7 @@ from ca_learn._core.backend import (
     Array,
     at_least,
     cast,
+    copy,
     dense,
     eye,
     like,
@@ -56,7 +57,7 @@ class Problem(NamedTuple):
         """A lower bound on the optimum; the heavier class is scaled to balance the other."""
         xp, a = namespace(alpha), self.costs * alpha
         if self.intercept:
-            total, excess = xp.sum(a), a @ self.signs
+            total, excess = self.costs @ alpha, a @ self.signs
             heavier = cast(self.signs * excess > 0, a.dtype)
             a = a * (1 - heavier * (2 * abs(excess) / (total + abs(excess) + 1e-300)))
         w = self.combine(a * self.signs)
@@ -110,6 +111,8 @@ def interior_point(
     small = problem._replace(rows=rows, rest=None)
     xp, (n, d), costs = namespace(rows), rows.shape, problem.costs
     A = stack([rows, zeros((n, 1), rows) + float(problem.intercept)], axis=1)
+    if d < 32:  # NumPy scales columns much faster than it does short rows
+        A = copy(A.T).T
     A *= problem.signs[:, None]
     ridge = stack([zeros(d, A) + 1, zeros(1, A) + float(not problem.intercept)])
     identity, total_cost = eye(d + 1, A), float(xp.sum(costs))
@@ -119,7 +122,7 @@ def interior_point(
     if start is not None and d == start.w.shape[0]:
         w, push_off = np.r_[start.w, start.b], 0.1
     barrier = at_least(costs / xp.max(costs[: n - lumps]), 1.0) ** -1
-    side, margins = like(np.array([[1.0], [-1.0]])[:pairs], A), A @ w
+    side, margins = like(np.array([1.0, -1.0])[:pairs], A), A @ w
     slacks = xp.stack(
         [at_least(sign * (margins - 1), 0.0) + push_off * barrier for sign in (1, -1)]
     )
@@ -128,15 +131,17 @@ def interior_point(
     )
     slacks, total_barrier = slacks[:pairs, :], pairs * float(costs @ barrier)
 
+    both = side * side  # a product with it sums the pairs
+
     def complementarity(duals: Array, slacks: Array) -> Array:
-        return xp.sum((duals * slacks) @ costs)
+        return both @ (duals * slacks) @ costs
 
     def direction(wanted: Array) -> tuple[Array, Array, Array, Array]:
         """Newton's step toward duals * slacks = wanted, and 1 / how far it may go."""
         push = wanted / duals - slacks
-        right = (xp.sum(side * push, axis=0) - infeasibility) / stiffness
+        right = (side @ push - infeasibility) / stiffness
         dw = solve(((duals[0, :] + right) * costs) @ A - ridge * w)
-        d_duals = side * (right - (A @ dw) / stiffness)
+        d_duals = side[:, None] * (right - (A @ dw) / stiffness)
         d_slacks = push - ratios * d_duals
         return dw, d_duals, d_slacks, -xp.min(xp.minimum(d_duals / duals, d_slacks / slacks))
 
@@ -147,10 +152,8 @@ def interior_point(
     best, best_loss = Solution(0 * w[:d], 0.0, duals[0, :], 1.0), total_cost
     while True:
         ratios = slacks / duals
-        stiffness = xp.sum(ratios, axis=0) + 0.5 * problem.squared
-        infeasibility = (
-            margins - 1 - xp.sum(side * slacks, axis=0) + 0.5 * problem.squared * duals[0, :]
-        )
+        stiffness = both @ ratios + 0.5 * problem.squared
+        infeasibility = margins - 1 - side @ slacks + 0.5 * problem.squared * duals[0, :]
         normal = reduce_rows(weighted_gram, add, A, xp.sqrt(costs / stiffness), min_rows=2 * d)
         solve = positive_solver(normal + identity * (ridge + 1e-15 * xp.linalg.diagonal(normal)))
         mu = complementarity(duals, slacks)

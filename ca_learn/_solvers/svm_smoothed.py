@@ -4,19 +4,19 @@ It comes close in a dozen steps and then crawls, so it serves to find the rows n
 margin. The squared hinge is smooth already, and for that it is exact.
 """
 
-from functools import partial
+from collections.abc import Callable
 
 import numpy as np
 
 from ca_learn._core.backend import Array, dense, positive_solver, squared_norms
-from ca_learn._core.blocks import add
+from ca_learn._core.blocks import CACHE_ENTRIES, add
 from ca_learn._core.gram import cross_products
 from ca_learn._core.iteration import Step, Steps
 from ca_learn._core.threads import even_slices, parallel_fold
 from ca_learn._solvers.svm_interior import Problem, Solution
 
 _WIDTHS = (2.0, 0.7, 0.22, 0.07)  # of the corner, in units of the margin
-_CALL = 2e6  # flops in the time that it takes to set up a product
+_CALL = 1e6  # flops in the time that it takes to set up a product
 
 
 def cost(n: int, d: int) -> float:
@@ -24,24 +24,29 @@ def cost(n: int, d: int) -> float:
     return n * d * (d + 500) + 80 * d * d * (d + 100) + 5e8
 
 
-def _curvature(problem: Problem, size: float, rows: np.ndarray) -> Array:
-    """The cost-weighted Gram matrix of these rows, with a column for the intercept."""
+def _curvature(problem: Problem) -> Callable[[np.ndarray], Array]:
+    """From some rows to their cost-weighted Gram matrix, with a column for the intercept."""
     # For the hinge it only guides damped steps, and single precision will do.
-    d = problem.rows.shape[1]
+    (n, d), size = problem.rows.shape, float(problem.costs @ squared_norms(problem.rows))
     dtype = np.float32 if not problem.squared and 1e-20 < size < 1e20 else float
 
-    def of_part(part: slice) -> Array:
-        block = np.empty((part.stop - part.start, d + 1), dtype)
-        roots = np.sqrt(problem.costs[rows[part]])
-        block[:, :d], block[:, d] = dense(problem.rows[rows[part]]), problem.intercept
+    def weighted(rows: np.ndarray) -> np.ndarray:
+        block = np.empty((len(rows), d + 1), dtype)
+        block[:, :d], block[:, d] = dense(problem.rows[rows]), problem.intercept
         if problem.rest is not None:
             block[:, :d] -= problem.rest
-        block *= roots[:, None]
-        return cross_products(block)
+        block *= np.sqrt(problem.costs[rows]).astype(dtype)[:, None]
+        return block
 
-    if len(rows) * d * d < 10 * _CALL:
-        return of_part(slice(0, len(rows)))
-    return parallel_fold(of_part, add, even_slices(len(rows), 2 * -(-len(rows) // 4096)))
+    if n * d <= 4 * CACHE_ENTRIES:
+        whole = weighted(np.arange(n))
+        return lambda rows: cross_products(whole.take(rows, axis=0))
+
+    def in_parts(rows: np.ndarray) -> Array:
+        parts = even_slices(len(rows), 1 if len(rows) < 200 else 2 * -(-len(rows) // 4096))
+        return parallel_fold(lambda part: cross_products(weighted(rows[part])), add, parts)
+
+    return in_parts
 
 
 def _clip(z: np.ndarray, top: float) -> np.ndarray:
@@ -69,7 +74,7 @@ def smoothed_newton(problem: Problem, tol: float) -> Steps:
     """Ends, unconverged, when it has done what it is good for."""
     rows, signs, costs = problem[:3]
     (n, d), top = rows.shape, np.inf if problem.squared else 1.0
-    curvature = partial(_curvature, problem, float(costs @ squared_norms(rows)))
+    curvature = _curvature(problem)
     w, b, margins = np.zeros(d), 0.0, np.zeros(n)
     ridge = np.r_[np.ones(d), not problem.intercept]
     curved = np.ones(n, bool)
@@ -78,7 +83,7 @@ def smoothed_newton(problem: Problem, tol: float) -> Steps:
     damping = gram.diagonal() * (1e-12 if problem.squared else 1e-4)
     alpha, pulled, signed_costs = np.zeros(n), np.zeros(d), costs * signs
     for width in (0.5,) if problem.squared else _WIDTHS:
-        for attempt in range(30 if problem.squared else 8):
+        for _ in range(30 if problem.squared else 8):
             z = (1 - margins) / width
             previous, alpha = alpha, _clip(z, top)
             change = signed_costs * (alpha - previous)
@@ -99,15 +104,11 @@ def smoothed_newton(problem: Problem, tol: float) -> Steps:
             hessian.flat[:: d + 2] += ridge + damping / width
             step = positive_solver(hessian)(descent)
             loss = problem.primal(w, signs * margins)
-            if problem.squared:
-                gap = max(1 - problem.dual(alpha) / loss, 0.0)
-                yield Step(Solution(w, b, alpha, gap), loss, gap <= tol)
-            else:
-                yield Step(Solution(w, b, alpha, 1.0), loss, False)
-                if attempt and step @ descent < 0.3 * (
-                    loss - w @ w / 2 - costs * alpha @ (1 - margins)
-                ):
-                    break  # what is left to gain is less than the rounding of the corner costs
+            gap = max(1 - problem.dual(alpha) / loss, 0.0) if problem.squared else 1.0
+            yield Step(Solution(w, b, alpha, gap), loss, problem.squared and gap <= tol)
+            corner_cost = loss - w @ w / 2 - costs * alpha @ (1 - margins)
             rate = signs * (problem.decisions(step[:d]) + step[d])
             t = _line_search(z, rate / width, costs * rate, top, w @ step[:d], step[:d] @ step[:d])
             w, b, margins = w + t * step[:d], b + t * step[d], margins + t * rate
+            if not problem.squared and step @ descent < 0.3 * corner_cost:
+                break  # what was left to gain was less than the rounding of the corner costs
