@@ -9,7 +9,7 @@ from ca_learn._base.estimator import Estimator
 from ca_learn._base.parameters import FUNCTION, RandomState, generator, number, one_of
 from ca_learn._base.validation import require_square_input
 from ca_learn._core import kernels
-from ca_learn._core.backend import Array, cast, copy, dense, double, is_dask, precision
+from ca_learn._core.backend import Array, cast, copy, dense, double, is_dask, precision, rows_of
 from ca_learn._core.distances import Anchors, too_few_for_products
 from ca_learn._core.kernels import Kernel, Similarity
 from ca_learn._core.products import project
@@ -37,8 +37,9 @@ def choose_kernel(X: Array, weights: Array, name: Any, gamma: Any, *options: Any
 
 def centrable(kernel: Kernel, X: Array) -> Kernel:
     """Centring ignores a constant, so a nearly flat RBF kernel can drop its leading 1."""
-    flat = kernel.name == "rbf" and kernel.gamma * Anchors(X).radius2 < (
-        0.1 if precision(X) > 1e-10 else 1e-3
+    limit, some = 0.1 if precision(X) > 1e-10 else 1e-3, rows_of(X, slice(0, min(16, X.shape[0])))
+    flat = kernel.name == "rbf" and all(
+        kernel.gamma * Anchors(rows).radius2 < limit for rows in (some, X)
     )
     return kernel._replace(less_one=bool(flat))
 

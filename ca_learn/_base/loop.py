@@ -7,13 +7,14 @@ import copy
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import closing
+from functools import reduce
 from typing import Any
 
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.exceptions import ConvergenceWarning
 
 from ca_learn._base.progress import progress_bar
-from ca_learn._core.iteration import Step, Steps
+from ca_learn._core.iteration import Step, Steps, improves
 
 Publish = Callable[[Any, Any], None]
 """`publish(estimator, state)` sets the fitted attributes that a solver's state implies."""
@@ -41,7 +42,7 @@ class IterationMixin(CallbackSupportMixin):
     def _iterate(self, starts: Iterable[Steps], publish: Publish) -> Any:
         """Run a solver from each start, then publish and return the best final state."""
         runs = (self._run(steps, publish) for steps in starts)
-        last, losses = min(runs, key=lambda run: run[0].loss)
+        last, losses = reduce(lambda a, b: b if improves(b[0], a[0]) else a, runs)
         self.n_iter_, self.loss_curve_, self.converged_ = len(losses), losses, bool(last.converged)
         if not last.converged:
             warnings.warn(

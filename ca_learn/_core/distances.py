@@ -58,9 +58,10 @@ class Anchors:
         self._rows, self.origin, self.norms = points, 0 * mean, squared_norms(points)
         # Points that lie about zero anyway spare every block a centred copy.
         self.as_given = False
-        if isinstance(points, np.ndarray):  # |mean|^2 <= 4 radius^2
-            along = np.einsum("ij,j", points, mean)  # BLAS's threads would spin against ours
-            self.as_given = bool(np.max(self.norms - 2 * along) >= -0.75 * np.sum(mean**2))
+        if isinstance(points, np.ndarray):
+            allowed = 100 if precision(points) == EPS else 5  # float64 can spare two digits
+            spread = float(self.norms.sum()) / len(points) - (offset := float((mean * mean).sum()))
+            self.as_given = offset <= allowed * spread
         if not self.as_given:
             self._rows, rest = centre(points, mean)
             self.origin = mean if rest is None else mean - rest
@@ -94,6 +95,9 @@ class Anchors:
         """-2 Y points', where a few rows do not repay a copy of the points."""
         if sparse.issparse(Y) and not sparse.issparse(self._rows):
             return times_transpose(Y)(self._columns.T).T
+        if Y is self._rows and isinstance(Y, np.ndarray) and Y.shape[1] > 64:
+            products = Y @ Y.T  # symmetric, and so at half the cost
+            return np.multiply(products, -2, out=products)
         if Y.shape[0] < min(self._rows.shape[0], 32) and not sparse.issparse(self._rows):
             compiled = blas_is_serial() and outgrows_cache(self._rows, math.prod(self._rows.shape))
             return threaded_product(-2 * Y, self._rows.T, compiled)
@@ -103,6 +107,8 @@ class Anchors:
         return dense(Y @ weights)
 
     def centred(self, block: Array) -> tuple[Array, Array]:
+        if block is self.points and not sparse.issparse(block):
+            return self._rows, None
         block = cast(block, float_type(self.points))
         if self.as_given:
             return block, self.origin if sparse.issparse(block) else None

@@ -49,7 +49,18 @@ def krylov_cost(size: int, k: int, product: float) -> float:
     vectors = 3.5 * k + 80
     if vectors > size / 2:
         return math.inf
-    return vectors * (product + 8 * size * vectors + 2e6) + 3 * dense_cost(int(vectors), k)
+    each = product + 8 * size * vectors + _overhead(k)
+    return vectors * each + 3 * dense_cost(int(vectors), k)
+
+
+def _block_width(k: int, most: int = 8) -> int:
+    """Wider blocks need more products, and fewer passes over the matrix."""
+    return min(max(k, 2), most)
+
+
+def _overhead(k: int) -> float:
+    """Each vector's share of the small operations in a Lanczos step."""
+    return 1.6e7 / _block_width(k)
 
 
 def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
@@ -60,7 +71,7 @@ def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
         return xp.linalg.diagonal(matrix), matrix
     product = 2 * THIN_PRODUCT * size**2
     if krylov_cost(size, k, product) < dense_cost(size, k):
-        budget = dense_cost(size, k) / product
+        budget = dense_cost(size, k) / (product + _overhead(k))
         compiled = outgrows_cache(matrix, size**2)
         apply = partial(threaded_product, A=matrix.T, compiled=compiled)
         with serial_blas() if compiled else nullcontext():
@@ -123,8 +134,7 @@ def krylov_eigenpairs(
 
     `eps` is the precision of the operator's arithmetic.
     """
-    # Wider blocks need more products, and fewer passes over the matrix.
-    width = min(max(k, 2), 32 if on_device(reference) else 8)
+    width = _block_width(k, 32) if on_device(reference) else _block_width(k)
     found = _lanczos(apply, size, k, width, double(zeros(0, reference)), budget, eps)
     if found is None or k <= width:
         return found

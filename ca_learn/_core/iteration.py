@@ -35,6 +35,11 @@ def run(steps: Steps, max_iter: int) -> Step:
     return step
 
 
+def improves(step: Step, best: Step) -> bool:
+    """Starts that find the same optimum tie, and rounding must not choose between them."""
+    return step.loss < best.loss - 1e-9 * abs(best.loss)
+
+
 def accelerate(
     update: Callable[[Array], tuple[Array, float]],
     start: Array,

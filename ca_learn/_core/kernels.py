@@ -151,8 +151,8 @@ class SymmetricTiles:
     @classmethod
     def of_function(cls, against: Callable[[Array], Similarity], X: Array) -> "SymmetricTiles":
         def column(j: slice) -> Callable[[slice], Array]:
-            similarity = against(rows_of(X, j))
-            return lambda i: similarity(rows_of(X, i))
+            similarity = against(points := rows_of(X, j))
+            return lambda i: similarity(points if i == j else rows_of(X, i))
 
         return cls(column, X)
 

@@ -177,6 +177,8 @@ def rows_per_block(d: int, X: Array) -> int:
     """Enough rows that multiplying them outweighs merging their d x d product."""
     if is_dask(X):
         return 4096
+    if isinstance(X, np.ndarray) and X.shape[0] * d <= 2**20:
+        return X.shape[0]  # threads would mostly wait for each other's Python
     rows = min(max(3 * d, X.shape[0] // 12, 512), max(4096, 2**18 // d))
     return max(rows, d * d // 4) if sparse.issparse(X) else rows
 

@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from ca_learn._core.backend import (
+    EPS,
     Array,
     copy,
     dense,
@@ -16,6 +17,7 @@ from ca_learn._core.backend import (
     like,
     namespace,
     on_device,
+    precision,
     rows_of,
     squared_norms,
     to_floats,
@@ -113,7 +115,8 @@ def measured(anchors: Anchors, block: Array) -> tuple[Array, Array, Array, Array
     scores, lengths = anchors.scores(block, (rows, None)), squared_norms(rows)
     labels = xp.argmin(scores, axis=1)
     distances = double(xp.take_along_axis(scores, labels[:, None], axis=1)[:, 0] + lengths)
-    if anchors.by_differences or on_device(block) or xp.sum(distances) < 0.1 * xp.sum(lengths):
+    least = 1e-3 if precision(rows) == EPS else 0.1
+    if anchors.by_differences or on_device(block) or xp.sum(distances) < least * xp.sum(lengths):
         rows = like(block, rows) - rows_of(anchors.points, labels)  # the sum may have cancelled
         return labels, double(squared_norms(rows)), rows, 0.0
     return labels, distances, rows, centres - double(anchors.origin)

@@ -1,9 +1,11 @@
 """Starts for k-means, found on a small sample of the rows."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
 from ca_learn._core.backend import (
@@ -25,7 +27,7 @@ from ca_learn._core.backend import (
 )
 from ca_learn._core.blocks import add, in_memory, map_rows
 from ca_learn._core.distances import Anchors, unit_rows
-from ca_learn._core.eigen import ONE_VECTOR
+from ca_learn._core.eigen import ONE_VECTOR, THIN_PRODUCT
 from ca_learn._core.iteration import run
 from ca_learn._core.moments import effective_size
 from ca_learn._core.sample import describe_for_axes
@@ -73,23 +75,35 @@ def _pick(masses: Array, chances: np.ndarray) -> Array:
     return xp.searchsorted(cumulative, beside(chances, masses) * cumulative[-1])
 
 
+def _distances_from(anchors: Anchors, steps: int, trials: int) -> Callable[[Array], Array]:
+    """Squared, from the anchors with these indices to them all: by a table, if that is quicker."""
+    rows, (n, d) = anchors.points, anchors.points.shape
+    by_steps = steps * (2 * THIN_PRODUCT * trials * n * d + 3e6)
+    if not sparse.issparse(rows) and n <= 4096 and n * n * (d + 200) < by_steps:
+        return partial(rows_of, anchors.squared_distances(rows))
+    return lambda some: anchors.squared_distances(dense(rows_of(rows, some)))
+
+
 def _greedy_seeds(sample: Points, k: int, rng: np.random.Generator, seeds: Array = None) -> Array:
     """Add k seeds by greedy k-means++ (Arthur and Vassilvitskii, 2007)."""
     xp, rows, weights = namespace(sample.weights), sample.X, sample.weights
     if seeds is None:
         seeds, k = dense(rows_of(rows, _pick(weights, rng.uniform(size=1)))), k - 1
+    if k == 0:
+        return double(seeds)
     closest = distance_to_nearest(sample, seeds)
     small = float(xp.sort(closest)[closest.shape[0] // 50])
-    anchors, chosen = Anchors(rows, 1e-3 * small or math.inf), [double(seeds)]
-    for chances in rng.uniform(size=(k, 2 + int(math.log(k + seeds.shape[0])))):
-        candidates = dense(rows_of(rows, _pick(weights * closest, chances)))
-        distances = xp.minimum(double(anchors.squared_distances(candidates)), closest)
+    trials, chosen = 2 + int(math.log(k + seeds.shape[0])), []
+    distances_from = _distances_from(Anchors(rows, 1e-3 * small or math.inf), k, trials)
+    for chances in rng.uniform(size=(k, trials)):
+        candidates = _pick(weights * closest, chances)
+        distances = xp.minimum(double(distances_from(candidates)), closest)
         potentials = distances @ weights
         # Two candidates often tie exactly; rounding must not choose between them.
         best = int(xp.argmax(xp.astype(potentials <= xp.min(potentials) * (1 + 1e-7), xp.int8)))
         closest = distances[best, :]
-        chosen.append(double(candidates[best : best + 1, :]))
-    return stack(chosen)
+        chosen.append(candidates[best : best + 1])
+    return stack([double(seeds), double(dense(rows_of(rows, stack(chosen))))])
 
 
 def _settle(sample: Points, seeds: Array, k: int) -> tuple[Array, Array]:

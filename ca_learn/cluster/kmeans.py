@@ -24,8 +24,18 @@ from ca_learn._base.parameters import (
 )
 from ca_learn._base.targets import check_weights
 from ca_learn._base.validation import finite_matrix, require_shape
-from ca_learn._core.backend import Array, cast, count, dense, double, like, namespace
-from ca_learn._core.distances import too_few_for_products, unit_rows
+from ca_learn._core.backend import (
+    EPS,
+    Array,
+    cast,
+    count,
+    dense,
+    double,
+    like,
+    namespace,
+    precision,
+)
+from ca_learn._core.distances import Anchors, too_few_for_products, unit_rows
 from ca_learn._core.iteration import Steps
 from ca_learn._solvers import kmeans, seeding
 from ca_learn._solvers.elkan import k_means, online_step
@@ -261,7 +271,7 @@ class KMeans(ClusterMixin, Transformer):
             return self._points(X).map(lambda units: 1 - units @ centres.T, self._n_features_out)
         if too_few_for_products(X):
             return like(cdist(X, centres), X)
-        anchors = kmeans.anchors_for(centres, X)
+        anchors = kmeans.anchors_for(centres, X) if precision(X) > EPS else Anchors(centres)
         return self._points(X).map(
             lambda block: like(anchors.distances(block), block),
             self._n_features_out,

@@ -35,6 +35,7 @@ from ca_learn._core.backend import (
 )
 from ca_learn._core.blocks import is_streamed, map_rows
 from ca_learn._core.conventions import fix_signs, signs
+from ca_learn._core.covariance import RESOLVED
 from ca_learn._core.products import centred_product, worth_compiling
 from ca_learn._core.sample import Sample, describe
 from ca_learn._solvers.ica import CONTRASTS, Contrast, fast_ica
@@ -189,6 +190,12 @@ class FastICA(InvertibleTransformer):
                 raise ValueError("whiten=False keeps every feature. Leave n_components as None.")
             return 0 * sample.mean, eye(k, sample.mean), eye(k, sample.mean)
         scale = S.deviations()
+        if k < min(scale.shape[0], sample.n - 1) / 2:
+            values, axes = S.spectrum(k + 1)
+            # Most data plainly have more than k directions, and the others need not be found.
+            if values.shape[0] > k and values[k] > RESOLVED * values[0]:
+                axes, sd = fix_signs(axes[:k, :], sample.eps), xp.sqrt(values[:k])
+                return sample.mean, scale_rows(axes, 1 / sd), scale_rows(axes, sd)
         values, axes = S.scaled(reciprocal(scale)).spectrum()
         # Float32 storage leaves directions of this size in average-referenced recordings.
         rank = int(xp.count_nonzero(values > 1e-12))
@@ -199,9 +206,7 @@ class FastICA(InvertibleTransformer):
         colouring = scale_rows(axes, sd) * scale
         if k >= rank:
             return sample.mean, whitening, colouring
-        leading = xp.linalg.svd(colouring, full_matrices=False)[0][
-            :, :k
-        ].T  # the principal subspace
+        leading = xp.linalg.svd(colouring, full_matrices=False)[0].T[:k, :]  # the principal ones
         leading = scale_rows(leading, signs(leading @ colouring, sample.eps))
         return sample.mean, leading @ whitening, leading @ colouring
 
