@@ -9,6 +9,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
+from ca_learn import CCA, OCA, PCA, PLS, PPCA, KMeans, LinearDiscriminantAnalysis
 from tests.helpers import ESTIMATORS, name_of, output, small, small_problem
 
 
@@ -86,3 +87,30 @@ def test_too_many_components(case):
         assert_refused(estimator.set_params(**{sizes[0]: 500}), f"{sizes[0]}.*[Ff]ewer", X, y)
     else:
         assert type(estimator).__name__ in ("LinearSVM", "Tucker", "TensorFaces")
+
+
+@pytest.mark.parametrize("shape", [(3000, 24), (30, 2400)], ids=str)
+@pytest.mark.parametrize(
+    "cls", [PCA, PPCA, LinearDiscriminantAnalysis, OCA, CCA, PLS, KMeans], ids=name_of
+)
+def test_large_input_is_checked_as_well_by_its_result(cls, shape):
+    estimator = small(cls)
+    X, y = small_problem(estimator, *shape)
+    X[:, 2] = 0  # a column without weight, and a row without any, must not hide a bad value
+    without_row = np.arange(len(X)) != 3
+    estimator.fit(X, y)
+    bad_values = {np.inf: "infinity", 1e170: "too large"}
+    if get_tags(estimator).input_tags.allow_nan:
+        assert np.isfinite(estimator.transform(spoiled(X, np.nan))).all()
+    else:
+        bad_values[np.nan] = "NaN"
+    for value, match in bad_values.items():
+        assert_refused(estimator, match, spoiled(X, value), y)
+        assert_refused(estimator, match, spoiled(X, value), y, sample_weight=without_row)
+    for value in set(bad_values) - {1e170}:
+        for method in "transform", "predict", "score", "partial_fit":
+            arguments = (y,) * (method in ("score", "partial_fit"))
+            if hasattr(estimator, method):
+                with pytest.raises(ValueError, match=bad_values[value]):
+                    getattr(estimator, method)(spoiled(X, value), *arguments)
+    assert_refused(estimator, "too small", X * 1e-170, y)

@@ -145,6 +145,9 @@ class FactoredCovariance(Covariance):
     def eps(self) -> float:
         return precision(self.rows)
 
+    def in_double(self) -> FactoredCovariance:
+        return FactoredCovariance(double(self.rows), self.rounding)
+
     def row_products(self) -> Array:
         """FF'."""
         return gram(self.rows.T)
@@ -191,7 +194,7 @@ class FactoredCovariance(Covariance):
         xp, small, (n, d) = namespace(self.rounding), self.row_products(), self.shape
         values, vectors = eigenpairs(small, k)
         if self.eps > EPS and values[-1] < 2e4 * self.eps * values[0]:
-            return FactoredCovariance(double(self.rows), self.rounding)._snapshot(k)
+            return self.in_double()._snapshot(k)
         floor = NULL_IN_THE_DATA * float(values[0]) if floor is None else floor
         if values[0] <= floor:
             return values[:0], zeros((0, d), values)

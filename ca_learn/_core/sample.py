@@ -1,6 +1,5 @@
 """From data to their size, mean and covariance, in the form that costs least."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -152,12 +151,17 @@ def describe_for_axes(
         if route == "arpack" and X.shape[0] >= X.shape[1]:
             return _remeasurable(X, weights, center).covariance
         require_square(min(X.shape), 4, X, "Ask for fewer components.")
-        dtype = float_type(X if is_wide(X, X.shape[1]) else mean)
-        if not center:
-            rows = scale_rows(cast(X, dtype), cast(row_scale, dtype))
-            return FactoredCovariance(rows, rounding, route == "full")
-        centred = _centred([X], found, weights, dtype, np.zeros(1, np.intp))
-        return replace(centred, by_svd=route == "full")
+        rows: FactoredCovariance
+        if center:
+            rows = _centred([X], found, weights, float_type(X), np.zeros(1, np.intp))
+        else:
+            plain = scale_rows(cast(X, float_type(X)), cast(row_scale, float_type(X)))
+            rows = FactoredCovariance(plain, rounding)
+        # Single precision cannot resolve the null direction that centring leaves among all n.
+        if route == "full" or (k or X.shape[0]) >= X.shape[0] or not is_wide(X, X.shape[1]):
+            rows = rows.in_double()
+        rows.by_svd = route == "full"
+        return rows
 
     if route in ("full", "snapshot"):
         return Sample(found, explicit(), mean)

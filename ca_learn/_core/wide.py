@@ -109,6 +109,13 @@ class WideCovariance(FactoredCovariance):
             rounding=self.rounding * factors**2,
         )
 
+    def in_double(self) -> WideCovariance:
+        """The means too are taken again, or their error would be a direction of its own."""
+        if self.eps == EPS:
+            return self
+        found: Any = column_moments(self.views, self.row_scale**2, None)
+        return replace(self, dtype=found.origin.dtype, origin=found.origin, offsets=found.offsets)
+
     def columns(self, part: slice) -> WideCovariance:
         """`part` must be whole views."""
         wanted = range(self.shape[1])[part]
@@ -162,7 +169,7 @@ class WideCovariance(FactoredCovariance):
         return result
 
     @cached_property
-    def rows(self) -> Array:  # type: ignore[override]
+    def rows(self) -> Array:
         scale = cast(self.row_scale, self.dtype)[:, None]
 
         def of_run(run: Run) -> Array:

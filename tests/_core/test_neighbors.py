@@ -46,3 +46,12 @@ def test_rows_that_differ_in_the_last_digit_are_distinct(dtype):
 def test_distinct_rows_keep_their_order(holder):
     first, inverse = distinct_rows(holder(np.array([[2, 0.0], [1, 1], [2, -0.0], [0, 0], [1, 1]])))
     assert (first.tolist(), inverse.tolist()) == ([0, 1, 3], [0, 1, 0, 2, 1])
+
+
+@pytest.mark.parametrize("far", [0, 1e8], ids=["compact", "too spread for products"])
+def test_neighbours_among_wide_points_are_exact(far):
+    X = np.random.default_rng(0).normal(size=(80, 500)) + 1e3
+    X[::2] += far
+    distances, indices = nearest_neighbors(X, X, 6)
+    assert np.array_equal(indices, np.argsort(cdist(X, X))[:, :6])
+    assert_close(distances, np.sort(cdist(X, X))[:, :6])

@@ -22,3 +22,10 @@ def test_the_solution_is_exact(compiled, k):
     H, X = rng.random((k, 12)) + 2, rng.random((200, 12)) + 2
     F = nnls.solve(H @ H.T, H @ X.T, compiled)
     assert_close(F.T @ H, [reference(H.T, x)[0] @ H for x in X], 1e-6)
+
+
+def test_each_problem_may_have_its_own_matrix():
+    rng = np.random.default_rng(0)
+    H, X = rng.random((100, 5, 12)), rng.random((100, 12))
+    F = nnls.solve(H @ H.transpose(0, 2, 1), np.einsum("nkd,nd->kn", H, X))
+    assert_close(F.T, [reference(h.T, x)[0] for h, x in zip(H, X, strict=True)], 1e-7)

@@ -109,3 +109,13 @@ def test_wide_rows_take_the_same_start_dense_or_sparse():
     X = blobs(90, 3000, 9, separation=10)[0].clip(0)
     dense, stored = (KMeans(9, random_state=0).fit(a) for a in (X, sparse.csr_array(X)))
     assert np.array_equal(dense.labels_, stored.labels_)
+
+
+@pytest.mark.parametrize("trouble", ["copies", "a far cluster", "an offset"])
+def test_wide_rows_whose_products_blur_their_distances(trouble):
+    X, y = blobs(60, 1000, 4, separation=30)
+    if trouble == "copies":
+        X, y = np.repeat(X, 2, axis=0), np.repeat(y, 2)
+    else:
+        X = X + 1e9 * (1 if trouble == "an offset" else (y == 0)[:, None])
+    assert adjusted_rand_score(KMeans(4, random_state=0).fit_predict(X), y) == 1

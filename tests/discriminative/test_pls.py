@@ -4,6 +4,7 @@ from sklearn.cross_decomposition import PLSSVD, PLSRegression
 from sklearn.linear_model import LinearRegression
 
 from ca_learn import PLS
+from ca_learn._solvers import pls
 from tests.helpers import assert_close, assert_columns_match, low_rank, reference
 
 
@@ -11,7 +12,7 @@ def views(n=60, dx=6, dy=3):
     return np.hsplit(low_rank(n, dx + dy, 4, noise=1) + 2, [dx])
 
 
-@pytest.mark.parametrize("shape", [(60, 6, 3), (15, 40, 1), (15, 40, 30)])
+@pytest.mark.parametrize("shape", [(60, 6, 3), (15, 40, 1), (15, 40, 30), (120, 400, 2)])
 @pytest.mark.parametrize("scale", [True, False])
 def test_agrees_with_scikit_learn(shape, scale):
     X, Y = views(*shape)
@@ -71,3 +72,14 @@ def test_a_constant_column_is_ignored():
     assert_close(
         PLS().fit(np.c_[X, np.full(60, 0.1)], Y).coef_, np.c_[PLS().fit(X, Y).coef_, np.zeros(3)]
     )
+
+
+@pytest.mark.parametrize("method", ["regression", "svd", "orthonormal"])
+def test_both_routes_for_wide_data_agree(monkeypatch, method):
+    X, Y = views(40, 900)
+    fits = []
+    for pays in True, False:
+        monkeypatch.setattr(pls, "_row_space_pays", lambda *_, pays=pays: pays)
+        fits.append(PLS(2, method=method).fit(X, Y))
+    for name in "x_weights_", "x_loadings_", "y_loadings_", "coef_", "vip_":
+        assert_close(getattr(fits[0], name), getattr(fits[1], name), 1e-8)

@@ -84,3 +84,20 @@ def test_a_warm_start_gets_the_same_answer_sooner():
     )
     assert_close(warm.coef_, cold.coef_, 1e-4)
     assert warm.n_iter_ < cold.n_iter_
+
+
+def test_wide_problems_that_share_a_span_agree_with_libsvm():
+    X, y = blobs(60, 2000, 3, separation=3)
+    assert svm.shared_span(X, 3) is not None
+    expected = SVC(kernel="linear", C=1e-3, tol=1e-10).fit(X, y).decision_function(X)
+    model = LinearSVM(2e-3, multi_class="ovo", warm_start=True, tol=1e-9).fit(X, y)
+    assert_close(model.set_params(C=1e-3).fit(X, y).decision_function(X), expected, 1e-4)
+
+
+@pytest.mark.parametrize("scale", [0.1, 100], ids=["descent ends it", "descent stalls"])
+def test_mid_sized_problems_reach_the_optimum_by_either_route(monkeypatch, scale):
+    X, y = blobs(900, 300, 2, separation=1.5)
+    model = LinearSVM().fit(scale * X, y)
+    monkeypatch.setattr(svm, "is_large", lambda rows: False)
+    exact = LinearSVM().fit(scale * X, y).loss_curve_[-1]
+    assert model.loss_curve_[-1] == pytest.approx(exact, rel=1e-4)

@@ -4,7 +4,7 @@ from sklearn import decomposition
 
 from ca_learn import FastICA
 from ca_learn._solvers.ica import logcosh
-from tests.helpers import assert_close
+from tests.helpers import assert_close, assert_same_span
 
 
 def mixture(n=20000, d=4):
@@ -75,3 +75,13 @@ def test_the_compiled_contrast_is_tanh(alpha):
     g, slopes = logcosh(s, alpha, compiled=True)
     np.testing.assert_allclose(g, exact, rtol=1e-6)
     np.testing.assert_allclose(slopes, alpha * (1 - exact**2).mean(axis=1), rtol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(500, 30), (60, 400)], ids=str)
+def test_a_few_sources_span_the_principal_subspace(shape):
+    X = np.random.default_rng(0).laplace(size=shape) / np.arange(1, shape[1] + 1)
+    ica = FastICA(3, random_state=0).fit(X)
+    axes = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)[2][:3].T
+    assert_same_span(ica.mixing_, axes)
+    assert_same_span(ica.components_.T, axes)
+    assert_close(np.cov(ica.transform(X).T, bias=True), np.eye(3))
