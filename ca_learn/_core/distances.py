@@ -129,7 +129,7 @@ class Anchors:
         if rest is not None:
             distances += (squared_norms(Y) - 2 * (Y @ rest) + rest @ rest)[:, None]
         elif not self.by_differences:
-            distances += squared_norms(Y)[:, None]
+            distances += (self.norms if Y is self._rows else squared_norms(Y))[:, None]
         if on_device(distances):
             return at_least(distances, 0.0)
         return np.maximum(distances, 0, out=distances)

@@ -97,7 +97,11 @@ def _few_of(matrix: np.ndarray, k: int) -> Eigenpairs | None:
     reflectors, diagonal, off, tau, _ = lapack.dsytrd(matrix.T, lower=True, lwork=32 * size)
     unit = max(np.abs(diagonal).max(), np.abs(off).max()) or 1.0
     diagonal, off = diagonal / unit, off / unit
-    values, stalled = lapack.dsterf(diagonal, off)
+    if 20 * k < size:  # bisection for a few costs less than QR for all
+        _, values, *_, stalled = lapack.dstebz(diagonal, off, 2, 0, 0, size - k + 1, size, 0, "E")
+        values = values[:k]
+    else:
+        values, stalled = lapack.dsterf(diagonal, off)
     one_block = np.ones(size, np.int32), np.full(size, size, np.int32)
     V, failed = lapack.dstein(diagonal, off, values[-k:], *one_block)
     residuals = (diagonal[:, None] - values[-k:]) * V

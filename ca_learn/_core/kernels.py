@@ -186,7 +186,7 @@ class SymmetricTiles:
                     total[:, i] += thin_product(rows[:, j], tile.T, compiled)
             return total
 
-        lanes = 1 if self._serial else min(len(self.tiles) // 2, n_threads())
+        lanes = 1 if self._serial or self.size <= 1024 else min(len(self.tiles) // 2, n_threads())
         return double(parallel_fold(of_tiles, add, even_slices(len(self.tiles), lanes)))
 
     def diagonal(self) -> Array:

@@ -1,5 +1,6 @@
 """Weighted means and centred cross-products, by class, that merge exactly."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -48,7 +49,7 @@ class Moments(NamedTuple):
 
     @property
     def weight(self) -> float:
-        return float(namespace(self.weights).sum(self.weights))
+        return math.fsum(to_numpy(self.weights).tolist())
 
     @property
     def mean(self) -> Array:
