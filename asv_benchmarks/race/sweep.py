@@ -52,6 +52,9 @@ TABLES = {
     "1e6 x 2, unclustered": (partial(generated, 10**6, 2, 0, 0), 2),
     "2e5 x 20 float32": (partial(generated, 200_000, 20, 0.5, 2, np.float32), 5),
     "5e4 x 100 frame": (partial(generated, 50_000, 100, 1, 1, holder=pd.DataFrame), 8),
+    "5000 x 5": (partial(generated, 5000, 5, 0.5, 1), 4),
+    "1500 x 500": (partial(generated, 1500, 500, 0.3, 0.5), 40),
+    "300 x 3000": (partial(generated, 300, 3000, 0.5, 1), 2),
     "2000 x 300 flat, k=all": (partial(generated, 2000, 300, 0, 0), 300),
     "2000 x 2000 flat, Fortran": (
         partial(generated, 2000, 2000, 0, 0, holder=np.asfortranarray),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ca_learn._core.backend import Array, dense, double, scale_rows, squared_norms
+from ca_learn._core.backend import Array, dense, double, squared_norms
 from ca_learn._core.blocks import add, reduce_rows
 from ca_learn._core.threads import even_slices
 
@@ -44,15 +44,8 @@ def _gathered_products(X: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> 
     return part.T @ part
 
 
-def long_runs(n: int, d: int) -> int:
-    """Enough rows that multiplying them outweighs adding up their d x d products."""
-    return max(4 * d, min(n // 8, 2**18 // max(d, 1)))
-
-
-def gram(rows: Array, scale: Array = None) -> Array:
-    """rows' rows in float64, after each row is multiplied by its `scale`."""
-
-    def of_block(block: Array, factors: Array) -> Array:
-        return cross_products(block if factors is None else scale_rows(block, factors))
-
-    return reduce_rows(of_block, add, rows, scale, min_rows=long_runs(*rows.shape))
+def gram(rows: Array) -> Array:
+    """rows' rows in float64."""
+    n, d = rows.shape
+    long_runs = max(4 * d, min(n // 8, 2**18 // max(d, 1)))
+    return reduce_rows(cross_products, add, rows, min_rows=long_runs)

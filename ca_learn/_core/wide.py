@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ from ca_learn._core.backend import (
 )
 from ca_learn._core.blocks import add, row_blocks
 from ca_learn._core.covariance import FactoredCovariance
-from ca_learn._core.gram import cross_products, long_runs
+from ca_learn._core.gram import cross_products
 from ca_learn._core.moments import Moments, block_moments
 from ca_learn._core.threads import fold, parallel_fold, parallel_map
 
@@ -36,8 +37,8 @@ class Run(NamedTuple):
     place: slice
 
 
-def _runs(views: list[Array], min_width: int) -> Iterator[Run]:
-    start = 0
+def _runs(views: list[Array], min_width: int = 0) -> Iterator[Run]:
+    start, min_width = 0, max(min_width, 2**19 // views[0].shape[0] + 1)
     for view in views:
         for part in row_blocks(view.T, min_rows=min_width):
             columns = view[:, part]
@@ -51,7 +52,7 @@ def _worth_threads(runs: list[Run]) -> bool:
 
 
 def _each(function: Callable[[Run], Any], views: list[Array]) -> list[Any]:
-    runs = list(_runs(views, 2**19 // views[0].shape[0] + 1))
+    runs = list(_runs(views))
     return parallel_map(function, runs) if _worth_threads(runs) else list(map(function, runs))
 
 
@@ -119,7 +120,8 @@ class WideCovariance(FactoredCovariance):
     def columns(self, part: slice) -> WideCovariance:
         """`part` must be whole views."""
         wanted = range(self.shape[1])[part]
-        views = [run.columns for run in _runs(self.views, 2**62) if run.place.start in wanted]
+        starts = accumulate((view.shape[1] for view in self.views), initial=0)
+        views = [view for view, start in zip(self.views, starts, strict=False) if start in wanted]
         names = "origin", "offsets", "variances", "rounding", "column_scale"
         cut = {name: a[..., part] for name in names if (a := getattr(self, name)) is not None}
         return replace(self, views=views, **cut)
@@ -187,7 +189,7 @@ class WideCovariance(FactoredCovariance):
             scaled = as_given and self.column_scale is not None
             return cross_products((block * self._scale(run) if scaled else block).T)
 
-        runs = list(_runs(self.views, long_runs(*self.shape[::-1])))
+        runs = list(_runs(self.views, 4 * self.shape[0]))  # each adds up an n x n matrix
         total = (parallel_fold if _worth_threads(runs) else fold)(of_run, add, runs)
         if as_given:
             total -= namespace(total).sum(total * shares, axis=1, keepdims=True)

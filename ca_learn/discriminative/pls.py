@@ -98,7 +98,7 @@ class PLS(RegressorMixin, TwoViewEstimator):
             y_weights_=found.y_weights.T,
             y_rotations_=y_rotations.T,
             y_loadings_=found.y_loadings.T,
-            vip_=np.sqrt(np.einsum("k,kd,kd->d", d * shares, found.weights, found.weights)),
+            vip_=np.sqrt(d * shares @ found.weights**2),
             explained_variance_ratio_=x_explained * reciprocal(np.sum(variances[:d])),
             y_explained_variance_ratio_=y_explained * reciprocal(np.sum(variances[d:])),
         )
