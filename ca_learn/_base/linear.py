@@ -2,12 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from ca_learn._base.estimator import Estimator
 from ca_learn._base.validation import finite_matrix
 from ca_learn._core.backend import Array, dense, like
-from ca_learn._core.blocks import is_streamed, map_rows
+from ca_learn._core.blocks import in_memory, is_streamed, map_rows
 from ca_learn._core.products import blas_would_spread
 
 
@@ -30,6 +31,11 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 def reconstruct(scores: Array, patterns: Array, mean: Array = None) -> Array:
     """mean + scores @ patterns."""
     patterns = like(patterns, scores)
+
+    if mean is not None and in_memory(scores) and patterns.shape[1] > 4 * len(patterns):
+        # As one more pattern, the mean costs no second pass over the result.
+        scores = np.hstack([scores, np.ones_like(scores[:, :1])])
+        patterns, mean = np.vstack([patterns, like(mean, scores)]), None
 
     def of_block(block: Array) -> Array:
         rebuilt = dense(block) @ patterns
