@@ -25,7 +25,7 @@ from ca_learn._core.backend import (
 from ca_learn._core.blocks import add, map_rows, reduce_rows
 from ca_learn._core.distances import Anchors, unit_rows
 from ca_learn._core.iteration import Step, Steps
-from ca_learn._core.threads import n_threads, on_own_threads
+from ca_learn._core.threads import n_threads, on_own_threads, serial_blas
 
 
 class Clusters(NamedTuple):
@@ -75,7 +75,8 @@ def centre_gaps(centres: Array) -> Array:
         gaps.flat[:: k + 1] = 1e300
         return gaps
     anchors, diagonal = Anchors(centres), 1e300 * eye(k, centres)
-    gaps = anchors.squared_distances(centres) + diagonal
+    with serial_blas():  # or its threads would spin through the pass that follows
+        gaps = anchors.squared_distances(centres) + diagonal
     if namespace(gaps).min(gaps) > 1e-8 * anchors.radius2:
         return gaps
     return Anchors(centres, resolution=0).squared_distances(centres) + diagonal
