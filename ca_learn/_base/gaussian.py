@@ -109,10 +109,10 @@ class GaussianModel(CovarianceEstimator, InvertibleTransformer):
         scores : array of shape (n_samples, n_components)
         """
         X = self._new_form(X, "transform")
-        scores = None if is_dask(X) else self._projected(X, self._origin, self._weights)
-        if scores is not None:
+        if is_dask(X):  # whose gaps show only as it is read
+            X = self._check_values(X, fitting=False)[0]
+        elif (scores := self._projected(X, self._origin, self._weights)) is not None:
             return scores
-        X = self._check_values(X, fitting=False)[0] if is_dask(X) else X
         return self._imputing(X, lambda rows: project(rows, self._origin, self._weights))
 
     def impute(self, X: Array) -> Array:

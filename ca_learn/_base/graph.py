@@ -5,7 +5,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import Tags
 
-from ca_learn._base.estimator import Estimator, Kind
+from ca_learn._base.estimator import Estimator
+from ca_learn._base.inputs import Kind
 from ca_learn._base.parameters import FUNCTION, NONE, integer, number, one_of, require_rows
 from ca_learn._base.validation import require_square_input
 from ca_learn._core import kernels

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
-from ca_learn._base.estimator import Estimator, Kind, fitting
+from ca_learn._base.estimator import Estimator, fitting
+from ca_learn._base.inputs import Kind
 from ca_learn._base.linear import InvertibleTransformer, reconstruct
 from ca_learn._base.streaming import MomentEstimator
 from ca_learn._base.targets import aligned, check_weights

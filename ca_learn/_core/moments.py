@@ -33,7 +33,7 @@ from ca_learn._core.gram import cross_products
 from ca_learn._core.memory import require_square
 from ca_learn._core.products import centre
 
-_ONE_CLASS = np.zeros(1, dtype=np.intp)
+ONE_CLASS = np.zeros(1, dtype=np.intp)
 
 
 class Moments(NamedTuple):
@@ -86,7 +86,7 @@ def block_moments(
     if sparse.issparse(X) or not single:
         X = double(X)
     classes, codes = (
-        (_ONE_CLASS, _ONE_CLASS) if labels is None else np.unique(labels, return_inverse=True)
+        (ONE_CLASS, ONE_CLASS) if labels is None else np.unique(labels, return_inverse=True)
     )
     small = n * X.shape[1] < 2**14 and not sparse.issparse(X)  # no copy is worth sparing
     # X'X - n mm' is safe only while the means are small beside the spread. Variances alone

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from ca_learn._core.backend import Array, cast, dense, double, read_only, squared_norms
 from ca_learn._core.blocks import map_rows
 from ca_learn._core.distances import Anchors
-from ca_learn._core.sample import describe
+from ca_learn._core.sample import wide_covariance
 from ca_learn._core.threads import even_slices, n_threads, parallel_map, serial_blas
 
 Neighbors = tuple[np.ndarray, np.ndarray]
@@ -69,7 +69,7 @@ def _by_products(anchors: Anchors, k: int, queries: Array) -> Neighbors:
 
 def _among_wide_rows(points: np.ndarray, k: int) -> Neighbors | None:
     """From half the products, and with no centred copy; None if some cancel too far."""
-    products = len(points) * describe(points).covariance.row_products()  # type: ignore[attr-defined]
+    products = len(points) * wide_covariance(points, np.float64).row_products()
     norms = products.diagonal()
     squares = norms + norms[:, None] - 2 * products
     if np.count_nonzero(squares <= 1e-7 * norms.max()) > len(points):

@@ -23,7 +23,7 @@ from ca_learn._core.covariance import Covariance, FactoredCovariance, MatrixCova
 from ca_learn._core.eigen import THIN_PRODUCT, dense_cost, krylov_cost
 from ca_learn._core.implicit import ImplicitCovariance
 from ca_learn._core.memory import require_square
-from ca_learn._core.moments import Moments, effective_size, moments
+from ca_learn._core.moments import ONE_CLASS, Moments, effective_size, moments
 from ca_learn._core.products import centred_product
 from ca_learn._core.wide import WideCovariance, column_moments
 
@@ -64,10 +64,10 @@ def from_moments(found: Moments | None, center: bool = True) -> Sample:
 
 def from_matrix(matrix: Array, n: int, mean: Array) -> Sample:
     """A sample known by its unbiased covariance, as papers print it."""
-    weights, classes = zeros(1, mean) + n, np.zeros(1, dtype=np.intp)
+    weights = zeros(1, mean) + n
     scatter = double(matrix) * (n - 1)
     offsets = 0 * mean[None, :]
-    return from_moments(Moments(n, classes, weights, mean, offsets, scatter, precision(matrix)))
+    return from_moments(Moments(n, ONE_CLASS, weights, mean, offsets, scatter, precision(matrix)))
 
 
 def _row_scale(X: Array, weights: Array, total: float) -> Array:
@@ -95,8 +95,14 @@ def describe(
     return Sample(found, _centred(views, found, weights, namespace(X).float64, codes), found.mean)
 
 
+def wide_covariance(X: Array, dtype: Any) -> WideCovariance:
+    """Of dense rows without weights, with arithmetic in `dtype`."""
+    found = _present(column_moments([X], None, None, single=dtype != namespace(X).float64))
+    return _centred([X], found, None, dtype)
+
+
 def _centred(
-    views: list[Array], found: Moments, weights: Array, dtype: Any, codes: np.ndarray
+    views: list[Array], found: Moments, weights: Array, dtype: Any, codes: np.ndarray = ONE_CLASS
 ) -> WideCovariance:
     row_scale = _row_scale(views[0], weights, found.weight)
     by_column = found.origin, found.offsets, found.variances, _rounding(found)
@@ -153,7 +159,7 @@ def describe_for_axes(
         require_square(min(X.shape), 4, X, "Ask for fewer components.")
         rows: FactoredCovariance
         if center:
-            rows = _centred([X], found, weights, float_type(X), np.zeros(1, np.intp))
+            rows = _centred([X], found, weights, float_type(X))
         else:
             plain = scale_rows(cast(X, float_type(X)), cast(row_scale, float_type(X)))
             rows = FactoredCovariance(plain, rounding)

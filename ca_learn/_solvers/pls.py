@@ -81,9 +81,8 @@ def _in_row_space(
 ) -> Directions:
     """Every direction lies in the span of the rows of X, so wide data are solved there."""
     with serial_blas():
-        white = Whitening(
-            MatrixCovariance(x.row_products(), np.full(x.shape[0], x.rounding.mean()))
-        )
+        rounding = np.full(x.shape[0], x.rounding.mean())
+        white = Whitening(MatrixCovariance(x.row_products(), rounding))
         coordinates = np.hstack([white.root().T, y.rows])
         within = FactoredCovariance(coordinates, np.r_[np.zeros(white.rank), y.rounding])
         found = _directions(Views(within, white.rank), method, k, n)

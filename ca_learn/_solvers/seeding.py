@@ -15,6 +15,7 @@ from ca_learn._core.backend import (
     cast,
     dense,
     double,
+    float_type,
     group_sums,
     namespace,
     reciprocal,
@@ -30,7 +31,7 @@ from ca_learn._core.distances import Anchors, unit_rows
 from ca_learn._core.eigen import ONE_VECTOR, THIN_PRODUCT
 from ca_learn._core.iteration import run
 from ca_learn._core.moments import effective_size
-from ca_learn._core.sample import describe_for_axes
+from ca_learn._core.sample import wide_covariance
 from ca_learn._core.sampling import draw_rows
 from ca_learn._core.threads import serial_blas
 from ca_learn._solvers.elkan import k_means
@@ -171,7 +172,8 @@ def careful_start(points: Points, k: int, rng: np.random.Generator) -> Array:
     """
     n, d = points.X.shape
     centres = None
-    if in_memory(points.X) and d > 2 * n and n < (2 * k + 40) * ONE_VECTOR:  # that many passes
+    passes = 2 * k + 40  # over the rows, against which their products with each other may pay
+    if in_memory(points.X) and d > 2 * n and n < passes * ONE_VECTOR:
         centres = _in_row_space(points, k, rng)
     if centres is None:
         centres = _seed_and_merge(points, k, rng)
@@ -192,16 +194,16 @@ def _seed_and_merge(points: Points, k: int, rng: np.random.Generator, order: Arr
 def _in_row_space(points: Points, k: int, rng: np.random.Generator) -> Array:
     """The same start, from n coordinates with the same distances; None if rounding blurs them."""
     X = unit_rows(points.X) if points.spherical else points.X
-    found = describe_for_axes(X, None, None, "snapshot")
-    products = found.covariance.row_products()  # type: ignore[attr-defined]
+    S = wide_covariance(X, float_type(X))
+    products = S.row_products()
     # One more coordinate, the same for every row, gives centred rows their full rank.
     products += products.trace() / len(X) ** 2
     Z, failed = lapack.dpotrf(products, lower=True)
-    if failed or Z.diagonal().min() ** 2 <= found.eps**0.5 * products.diagonal().max():
+    if failed or Z.diagonal().min() ** 2 <= S.eps**0.5 * products.diagonal().max():
         return None
     centres = _seed_and_merge(Points(np.ascontiguousarray(Z), points.weights), k, rng, points.X)
     shares = lapack.dtrtrs(Z, centres.T, lower=True, trans=1)[0].T
-    return found.mean + found.covariance.combine(shares * len(X) ** 0.5)  # type: ignore[attr-defined]
+    return S.origin + S.offsets + S.combine(shares / S.row_scale)
 
 
 def random_start(points: Points, k: int, rng: np.random.Generator) -> Array:

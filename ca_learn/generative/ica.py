@@ -38,6 +38,7 @@ from ca_learn._core.conventions import fix_signs, signs
 from ca_learn._core.covariance import RESOLVED
 from ca_learn._core.products import centred_product, worth_compiling
 from ca_learn._core.sample import Sample, describe
+from ca_learn._core.threads import serial_blas
 from ca_learn._solvers.ica import CONTRASTS, Contrast, fast_ica
 
 _FALSE = Rule(lambda value: value is False, "False")
@@ -143,7 +144,9 @@ class FastICA(InvertibleTransformer):
         self
         """
         X = self._check_fit_input(X)
-        contrast, sample, d = self._contrast(X), describe(X), X.shape[1]
+        contrast, d = self._contrast(X), X.shape[1]
+        with serial_blas():  # or its threads would spin through the first iterations
+            sample = describe(X)
         require_rows(sample.n, 2, "whitening")
         k = component_count(self.n_components, d, d, sample.n, "min(n_samples, n_features)")
         mean, whitening, colouring = self._whitening(sample, k)

@@ -8,7 +8,8 @@ from scipy.sparse import csgraph
 from scipy.spatial.distance import pdist, squareform
 
 from ca_learn._base.distances import DistanceEstimator
-from ca_learn._base.estimator import Kind, fitting
+from ca_learn._base.estimator import fitting
+from ca_learn._base.inputs import Kind
 from ca_learn._base.parameters import (
     FLAG,
     RandomState,
