@@ -7,14 +7,13 @@ import copy
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from functools import reduce
 from typing import Any
 
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.exceptions import ConvergenceWarning
 
 from ca_learn._base.progress import progress_bar
-from ca_learn._core.iteration import Step, Steps, improves
+from ca_learn._core.iteration import Step, Steps, first_best
 
 Publish = Callable[[Any, Any], None]
 """`publish(estimator, state)` sets the fitted attributes that a solver's state implies."""
@@ -42,7 +41,7 @@ class IterationMixin(CallbackSupportMixin):
     def _iterate(self, starts: Iterable[Steps], publish: Publish) -> Any:
         """Run a solver from each start, then publish and return the best final state."""
         runs = (self._run(steps, publish) for steps in starts)
-        last, losses = reduce(lambda a, b: b if improves(b[0], a[0]) else a, runs)
+        last, losses = first_best(runs, lambda run: run[0].loss)
         self.n_iter_, self.loss_curve_, self.converged_ = len(losses), losses, bool(last.converged)
         if not last.converged:
             warnings.warn(

@@ -23,8 +23,7 @@ from ca_learn._core.backend import (
     squared_norms,
 )
 from ca_learn._core.products import centre, times_transpose
-from ca_learn._core.thin import outgrows_cache, threaded_product
-from ca_learn._core.threads import blas_is_serial
+from ca_learn._core.thin import threaded_product, wants_own_loops
 
 
 def unit_rows(X: Array) -> Array:
@@ -99,8 +98,7 @@ class Anchors:
             products = Y @ Y.T  # symmetric, and so at half the cost
             return np.multiply(products, -2, out=products)
         if Y.shape[0] < min(self._rows.shape[0], 32) and not sparse.issparse(self._rows):
-            compiled = blas_is_serial() and outgrows_cache(self._rows, math.prod(self._rows.shape))
-            return threaded_product(-2 * Y, self._rows.T, compiled)
+            return threaded_product(-2 * Y, self._rows.T, wants_own_loops(self._rows))
         weights, used = self._weights
         if used is not None:
             Y = Y.take(used, axis=1, mode="clip")

@@ -28,8 +28,8 @@ from ca_learn._core.backend import (
     zeros,
 )
 from ca_learn._core.memory import require_square
-from ca_learn._core.thin import outgrows_cache, threaded_product
-from ca_learn._core.threads import blas_is_serial, serial_blas
+from ca_learn._core.thin import outgrows_cache, threaded_product, wants_own_loops
+from ca_learn._core.threads import serial_blas
 
 Operator = Callable[[Array], Array]
 Eigenpairs = tuple[Array, Array]
@@ -222,7 +222,7 @@ def _lanczos(
 def _normalise(block: Array, known: Array) -> Array:
     """Orthonormal rows that span `block`, orthogonal to the rows of `known`."""
     xp = namespace(block)
-    compiled = blas_is_serial() and outgrows_cache(known, math.prod(known.shape))
+    compiled = wants_own_loops(known)
     for _ in range(4):
         along = threaded_product(threaded_product(block, known.T, compiled), known, compiled)
         block = (block - along) / xp.sqrt(squared_norms(block))[:, None]

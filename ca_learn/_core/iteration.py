@@ -1,7 +1,8 @@
 """What an iterative solver yields, and the inner loops that solvers share."""
 
-from collections.abc import Callable, Generator
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Generator, Iterable
+from functools import reduce
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from ca_learn._core.backend import (
     Array,
@@ -14,6 +15,8 @@ from ca_learn._core.backend import (
     stack,
     zeros,
 )
+
+T = TypeVar("T")
 
 
 class Step(NamedTuple):
@@ -35,9 +38,9 @@ def run(steps: Steps, max_iter: int) -> Step:
     return step
 
 
-def improves(step: Step, best: Step) -> bool:
+def first_best(runs: Iterable[T], loss: Callable[[T], float]) -> T:
     """Starts that find the same optimum tie, and rounding must not choose between them."""
-    return step.loss < best.loss - 1e-9 * abs(best.loss)
+    return reduce(lambda a, b: b if loss(b) < loss(a) - 1e-9 * abs(loss(a)) else a, runs)
 
 
 def accelerate(

@@ -22,6 +22,11 @@ def outgrows_cache(X: Array, entries: float) -> bool:
     return X.flags.forc and X.dtype in (np.float32, np.float64)  # a memory map may be of any type
 
 
+def wants_own_loops(A: Array) -> bool:
+    """Whether A outgrows the cache while BLAS, held to one thread, leaves the cores to us."""
+    return blas_is_serial() and outgrows_cache(A, A.shape[0] * A.shape[1])
+
+
 def thin_product(rows: Array, A: Array, compiled: bool) -> Array:
     """rows @ A, on the calling thread."""
     if not compiled or len(rows) > MOST_VECTORS:

@@ -17,6 +17,7 @@ from ca_learn._core.backend import (
     double,
     float_type,
     group_sums,
+    less_row,
     namespace,
     reciprocal,
     rows_of,
@@ -67,7 +68,9 @@ def _safe_origin(sample: Points) -> Array:
 
 
 def _about(origin: Array, sample: Points) -> Points:
-    return sample if origin is None else sample._replace(X=map_rows(lambda x: x - origin, sample.X))
+    if origin is None:
+        return sample
+    return sample._replace(X=map_rows(partial(less_row, row=origin), sample.X))
 
 
 def _pick(masses: Array, chances: np.ndarray) -> Array:

@@ -1,6 +1,5 @@
 """Spectral clustering."""
 
-from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from ca_learn._base.graph import GraphEstimator
 from ca_learn._base.parameters import RandomState, generator, integer, one_of
 from ca_learn._core.backend import Array, group_sums
 from ca_learn._core.graphs import Graph
-from ca_learn._core.iteration import improves, run
+from ca_learn._core.iteration import first_best, run
 from ca_learn._solvers import laplacian, rounding
 from ca_learn._solvers.elkan import k_means
 from ca_learn._solvers.kmeans import Points
@@ -155,7 +154,7 @@ class SpectralClustering(ClusterMixin, GraphEstimator):
                 run(k_means(points, careful_start(points, k, rng), 1e-6), 1000)
                 for _ in range(self.n_init)
             )
-            return reduce(lambda a, b: b if improves(b, a) else a, runs).state
+            return first_best(runs, lambda step: step.loss).state
         if embedding.shape[1] < k:
             raise ValueError(
                 f"assign_labels={self.assign_labels!r} needs n_components >= n_clusters."
