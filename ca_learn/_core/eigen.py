@@ -78,7 +78,7 @@ def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
             if found := krylov_eigenpairs(apply, size, k, matrix, budget):
                 return found
     # NumPy's and SciPy's BLAS threads would spin against each other.
-    few = size > 32 and 5 * k <= size and not on_device(matrix)
+    few = size > 32 and 4 * k <= size and not on_device(matrix)
     with serial_blas() if 24 < size < 500 else nullcontext():
         if few and (found := _few_of(matrix, k)):
             return found

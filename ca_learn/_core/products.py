@@ -128,6 +128,25 @@ def products_with(X: Array) -> tuple[Product, Product]:
     return times_transpose(X, True), times_transpose(transposed, True)
 
 
+def stacked_product(matrix: Array, slabs: Array) -> Array:
+    """matrix @ slabs, for slabs of shape (n, d, m), as a row-major array."""
+    n, _, m = slabs.shape
+    if on_device(slabs) or slabs.size < 2**18:
+        return matrix @ slabs if m > 1 else (slabs[..., 0] @ matrix.T)[..., None]
+    out = np.empty((n, len(matrix), m), np.result_type(matrix, slabs))
+
+    def of_part(part: slice) -> None:
+        if m == 1:  # one product, where a stack would take n
+            np.matmul(slabs[part, :, 0], matrix.T, out=out[part, :, 0])
+        elif n == 1:
+            np.matmul(matrix, slabs[..., part], out=out[..., part])
+        else:
+            np.matmul(matrix, slabs[part], out=out[part])
+
+    parallel_map(of_part, even_slices(m if n == 1 else n, n_threads()))
+    return out
+
+
 def split_gaps(X: Array) -> tuple[Array, Array]:
     """X with zeros for its NaN, and ones where it is observed."""
     xp = namespace(X)

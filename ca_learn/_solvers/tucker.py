@@ -17,7 +17,7 @@ from ca_learn._core.backend import (
 from ca_learn._core.conventions import fix_signs
 from ca_learn._core.eigen import complete_rows
 from ca_learn._core.iteration import Step, Steps
-from ca_learn._core.products import times_transpose
+from ca_learn._core.products import stacked_product
 from ca_learn._core.reduced_rank import leading_directions
 from ca_learn._core.threads import on_own_threads
 
@@ -38,13 +38,8 @@ def multiply(T: Array, matrix: Array, axis: int) -> Array:
     if matrix is None:
         return T
     xp, before, after = namespace(T), tuple(T.shape[:axis]), tuple(T.shape[axis + 1 :])
-    if math.prod(after) == 1:
-        product = times_transpose(xp.reshape(T, (-1, T.shape[axis])))(matrix).T
-    elif math.prod(before) == 1:
-        product = times_transpose(xp.reshape(T, (T.shape[axis], -1)).T)(matrix)
-    else:
-        product = matrix @ xp.reshape(T, (math.prod(before), T.shape[axis], -1))
-    return xp.reshape(product, (*before, matrix.shape[0], *after))
+    slabs = xp.reshape(T, (math.prod(before), T.shape[axis], math.prod(after)))
+    return xp.reshape(stacked_product(matrix, slabs), (*before, matrix.shape[0], *after))
 
 
 def compress(T: Array, factors: Sequence[Array]) -> Array:

@@ -199,11 +199,18 @@ def tucker(data):
         core = np.einsum("abc,ai,bj,ck->ijk", T, *factors, optimize=True)
         return np.sqrt(np.sum(T**2) - np.sum(core**2))
 
+    def by_pyttb(stoptol):
+        def fit(seed):  # its default start, but seeded
+            start = list(map(np.random.default_rng(seed).random, zip(T.shape, ranks, strict=True)))
+            found = pyttb.tucker_als(pyttb.tensor(T), ranks, stoptol, init=start, printitn=0)
+            return found[0].factor_matrices
+
+        return fit
+
     peers = {
         "tensorly": lambda seed: by_tensorly(T, ranks).factors,
-        "pyttb": lambda seed: (
-            pyttb.tucker_als(pyttb.tensor(T), ranks, printitn=0)[0].factor_matrices
-        ),
+        "pyttb": by_pyttb(1e-4),
+        "pyttb, stoptol=1e-5": by_pyttb(1e-5),
         "pyttb hosvd": lambda seed: (
             pyttb.hosvd(pyttb.tensor(T), 0, 0, ranks=np.array(ranks)).factor_matrices
         ),
