@@ -97,7 +97,7 @@ class Anchors:
         if Y is self._rows and isinstance(Y, np.ndarray) and Y.shape[1] > 64:
             products = Y @ Y.T  # symmetric, and so at half the cost
             return np.multiply(products, -2, out=products)
-        if Y.shape[0] < min(self._rows.shape[0], 32) and not sparse.issparse(self._rows):
+        if Y.shape[0] < min(self._rows.shape[0], 128) and not sparse.issparse(self._rows):
             return threaded_product(-2 * Y, self._rows.T, wants_own_loops(self._rows))
         weights, used = self._weights
         if used is not None:

@@ -1,14 +1,23 @@
-"""Lloyd's assignment with the distances that the triangle inequality makes needless left out."""
+"""Lloyd's assignment for rows in memory, which redoes only what can have changed."""
 
 from functools import partial
 
 import numpy as np
 
-from ca_learn._core.backend import Array, double, like, squared_norms
+from ca_learn._core.backend import Array, double, group_sums, group_weights, like, squared_norms
 from ca_learn._core.blocks import add, in_memory
 from ca_learn._core.iteration import Steps
 from ca_learn._core.threads import parallel_fold
-from ca_learn._solvers.kmeans import Clusters, Points, assign, centre_gaps, lloyd, move_centres
+from ca_learn._solvers.kmeans import (
+    Clusters,
+    Points,
+    anchors_for,
+    assign,
+    centre_gaps,
+    lloyd,
+    move_centres,
+    nearest,
+)
 from ca_learn._solvers.nearest import (
     FEW_CENTRES,
     by_differences,
@@ -26,6 +35,8 @@ def k_means(points: Points, centres: Array, tol: float, algorithm: str = "auto")
     X, k = points.X, centres.shape[0]
     if (algorithm == "elkan" and in_memory(X)) or (algorithm == "auto" and is_large(X, k)):
         return lloyd(points, centres, tol, BoundedAssignment(points, k))
+    if algorithm == "auto" and in_memory(X):
+        return lloyd(points, centres, tol, Reassignment(points, k))
     return lloyd(points, centres, tol, partial(assign, points))
 
 
@@ -46,57 +57,84 @@ def online_step(points: Points, centres: Array, seen: Array) -> tuple[Array, Arr
     return moved, found.weights, labels, inertia
 
 
-class BoundedAssignment:
-    """Call it with each new set of centres; it remembers the rows' labels and bounds.
-
-    A bound is stored plus the distance that its centre had travelled by then, so that
-    none needs updating. Sums change only for the rows that change cluster. Each row has one
-    lower bound (Hamerly), and one for every centre (Elkan) where a distance costs much more
-    than a test and the bounds are no larger than twice the data.
-    """
+class Reassignment:
+    """Call it with each new set of centres. Sums change only for the rows that change cluster."""
 
     def __init__(self, points: Points, k: int) -> None:
         self.X = contiguous_rows(points)
         n, d = self.X.shape
         self.weights = np.ones(n) if points.weights is None else np.array(points.weights)
-        self.labels, self.upper, self.lower = np.zeros(n, np.int32), np.full(n, np.inf), np.zeros(n)
-        each_bound = k > FEW_CENTRES and not has_few_features(k, d)
-        self.each_lower = np.zeros((n, k), self.X.dtype) if each_bound else None
-        self.travel, self.fastest_travel = np.zeros(k), 0.0
+        self.labels = np.zeros(n, np.int32)
         self.centres: Array = None
         self.found, self.members = Clusters(np.zeros((k, d)), np.zeros(k), 0.0), np.zeros(k)
 
     def __call__(self, centres: Array) -> Clusters:
+        used = centres.astype(self.X.dtype, order="C")
+        shifts = None if self.centres is None else used - self.centres
+        found = self.found if shifts is None else self.found.about(shifts)
+        self.centres = double(used)
+        pulls, weights, inertia, members = self._relabel(used, shifts)
+        pulls += found.pulls
+        weights, self.members = found.weights + weights, self.members + members
+        if not self.members.all():  # an emptied cluster's sums are rounding noise
+            pulls[self.members == 0] = weights[self.members == 0] = 0
+        self.found = Clusters(pulls, weights, found.inertia + inertia)
+        rounded = centres - self.centres
+        return self.found.about(rounded) if rounded.any() else self.found
+
+    def _relabel(self, centres: Array, shifts: Array) -> tuple[Array, Array, float, Array]:
+        """The changes in the clusters' pulls, weights, inertia and numbers of rows."""
+        old, new = self.labels, nearest(anchors_for(centres, self.X), self.X)
+        self.labels, rows, clusters, weights = new, self.X, new, self.weights
+        if shifts is not None:  # a row that moves joins one cluster, and leaves another
+            (moved,) = (old != new).nonzero()
+            rows = self.X[np.concatenate([moved, moved])]
+            clusters = np.concatenate([new[moved], old[moved]])
+            weights = np.concatenate([weights[moved], -weights[moved]])
+        gaps, k = double(rows - centres[clusters]), len(centres)
+        members = group_weights(clusters, k, np.sign(weights))
+        return *group_sums(gaps, clusters, k, weights), squared_norms(gaps) @ weights, members
+
+
+class BoundedAssignment(Reassignment):
+    """Also keeps bounds on each row's distances, and measures only the rows in doubt.
+
+    A bound is stored plus the distance that its centre had travelled by then, so that
+    none needs updating. Each row has one lower bound (Hamerly), and one for every centre (Elkan)
+    where a distance costs much more than a test and the bounds are no larger than twice the data.
+    """
+
+    def __init__(self, points: Points, k: int) -> None:
+        super().__init__(points, k)
+        n, d = self.X.shape
+        self.upper, self.lower = np.full(n, np.inf), np.zeros(n)
+        each_bound = k > FEW_CENTRES and not has_few_features(k, d)
+        self.each_lower = np.zeros((n, k), self.X.dtype) if each_bound else None
+        self.travel, self.fastest_travel = np.zeros(k), 0.0
+
+    def _relabel(self, centres: Array, shifts: Array) -> tuple[Array, Array, float, Array]:
         from ca_learn._solvers import elkan_loops as loops
 
-        X, used, first = self.X, centres.astype(self.X.dtype, order="C"), self.centres is None
+        X, first = self.X, shifts is None
         if not first:
-            shifts = used - self.centres
-            self.found, lengths = self.found.about(shifts), np.sqrt(squared_norms(shifts))
+            lengths = np.sqrt(squared_norms(shifts))
             self.travel += lengths
             self.fastest_travel += lengths.max()
-        self.centres = double(used)
         state = self.travel, self.fastest_travel, self.labels, self.upper, self.lower
         (doubtful,) = loops.in_doubt(*state).nonzero()
         if self.each_lower is not None:
-            half_gaps = np.sqrt(centre_gaps(self.centres)) * (0.5 - 1e-6)
+            half_gaps = np.sqrt(centre_gaps(centres)) * (0.5 - 1e-6)
 
         def of_part(part: slice) -> tuple[Array, Array]:
             rows = doubtful[part]
             old = self.labels[rows] - first  # at first -1, for none
             if self.each_lower is None:
-                loops.relabel(rows, *two_nearest(X, rows, used), *state)
+                loops.relabel(rows, *two_nearest(X, rows, centres), *state)
             else:
-                loops.relabel_by_each_bound(X, rows, used, *state, half_gaps, self.each_lower)
-            change = np.zeros(used.shape), np.zeros((3, len(used)))
-            loops.move_rows(X, rows, old, self.labels, self.weights, used, *change)
+                loops.relabel_by_each_bound(X, rows, centres, *state, half_gaps, self.each_lower)
+            change = np.zeros(centres.shape), np.zeros((3, len(centres)))
+            loops.move_rows(X, rows, old, self.labels, self.weights, centres, *change)
             return change
 
-        pulls, totals = parallel_fold(of_part, add, shares_of_rows(len(doubtful), *used.shape))
-        pulls += self.found.pulls
-        weights, self.members = self.found.weights + totals[0], self.members + totals[2]
-        if not self.members.all():  # an emptied cluster's sums are rounding noise
-            pulls[self.members == 0] = weights[self.members == 0] = 0
-        self.found = Clusters(pulls, weights, self.found.inertia + totals[1].sum())
-        rounded = centres - self.centres
-        return self.found.about(rounded) if rounded.any() else self.found
+        pulls, totals = parallel_fold(of_part, add, shares_of_rows(len(doubtful), *centres.shape))
+        return pulls, totals[0], totals[1].sum(), totals[2]

@@ -63,7 +63,7 @@ class Points(NamedTuple):
     def _rows(self, k: int) -> int:
         """Each block pays for some dense k x d arrays, which many sparse rows must share."""
         if not sparse.issparse(self.X):
-            return min(1024, max(4 * k, 2**19 // self.X.shape[1]))
+            return min(1024, max(4 * k, 2**24 // max(k, 32) // self.X.shape[1]))
         return max(1024, min(self.X.shape[0] // n_threads() + 1, 2**22 // k))
 
 

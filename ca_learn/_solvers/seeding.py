@@ -1,11 +1,9 @@
 """Starts for k-means, found on a small sample of the rows."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack
 
 from ca_learn._core.backend import (
@@ -29,7 +27,7 @@ from ca_learn._core.backend import (
 )
 from ca_learn._core.blocks import add, in_memory, map_rows
 from ca_learn._core.distances import Anchors, unit_rows
-from ca_learn._core.eigen import ONE_VECTOR, THIN_PRODUCT
+from ca_learn._core.eigen import ONE_VECTOR
 from ca_learn._core.iteration import run
 from ca_learn._core.moments import effective_size
 from ca_learn._core.sample import wide_covariance
@@ -38,6 +36,8 @@ from ca_learn._core.threads import serial_blas
 from ca_learn._solvers.elkan import k_means
 from ca_learn._solvers.kmeans import Points, anchors_for, centre_gaps
 from ca_learn._solvers.nearest import distance_to_nearest
+
+_STEPS_AT_ONCE = 12
 
 
 def _sample_size(k: int) -> int:
@@ -79,17 +79,12 @@ def _pick(masses: Array, chances: np.ndarray) -> Array:
     return xp.searchsorted(cumulative, beside(chances, masses) * cumulative[-1])
 
 
-def _distances_from(anchors: Anchors, steps: int, trials: int) -> Callable[[Array], Array]:
-    """Squared, from the anchors with these indices to them all: by a table, if that is quicker."""
-    rows, (n, d) = anchors.points, anchors.points.shape
-    by_steps = steps * (2 * THIN_PRODUCT * trials * n * d + 3e6)
-    if not sparse.issparse(rows) and n <= 4096 and n * n * (d + 200) < by_steps:
-        return partial(rows_of, anchors.squared_distances(rows))
-    return lambda some: anchors.squared_distances(dense(rows_of(rows, some)))
-
-
 def _greedy_seeds(sample: Points, k: int, rng: np.random.Generator, seeds: Array = None) -> Array:
-    """Add k seeds by greedy k-means++ (Arthur and Vassilvitskii, 2007)."""
+    """Add k seeds by greedy k-means++ (Arthur and Vassilvitskii, 2007).
+
+    Candidates for many steps are drawn and measured at once. Each is later tried only with the
+    chance by which its distance has shrunk, which is as if it had just been drawn.
+    """
     xp, rows, weights = namespace(sample.weights), sample.X, sample.weights
     if seeds is None:
         seeds, k = dense(rows_of(rows, _pick(weights, rng.uniform(size=1)))), k - 1
@@ -97,17 +92,26 @@ def _greedy_seeds(sample: Points, k: int, rng: np.random.Generator, seeds: Array
         return double(seeds)
     closest = distance_to_nearest(sample, seeds)
     small = float(xp.sort(closest)[closest.shape[0] // 50])
-    trials, chosen = 2 + int(math.log(k + seeds.shape[0])), []
-    distances_from = _distances_from(Anchors(rows, 1e-3 * small or math.inf), k, trials)
-    for chances in rng.uniform(size=(k, trials)):
-        candidates = _pick(weights * closest, chances)
-        distances = xp.minimum(double(distances_from(candidates)), closest)
-        potentials = distances @ weights
-        # Two candidates often tie exactly; rounding must not choose between them.
-        best = int(xp.argmax(xp.astype(potentials <= xp.min(potentials) * (1 + 1e-7), xp.int8)))
-        closest = distances[best, :]
-        chosen.append(candidates[best : best + 1])
-    return stack([double(seeds), double(dense(rows_of(rows, stack(chosen))))])
+    trials = 2 + int(math.log(k + seeds.shape[0]))
+    chosen: list[int] = []
+    anchors = Anchors(rows, 1e-3 * small or math.inf)
+    while len(chosen) < k:
+        size = trials * min(k - len(chosen), _STEPS_AT_ONCE) + trials
+        pool = _pick(weights * closest, rng.uniform(size=size))
+        bars = rows_of(closest, pool) * beside(rng.uniform(size=size), closest)
+        from_pool = double(anchors.squared_distances(rows_of(rows, pool)))
+        while len(chosen) < k:
+            tried = to_numpy(~(bars > rows_of(closest, pool))).nonzero()[0][:trials]
+            if len(tried) < trials:
+                break
+            bars[: int(tried[-1]) + 1] = math.inf
+            distances = xp.minimum(rows_of(from_pool, tried), closest)
+            potentials = to_numpy(distances @ weights)
+            # Two candidates often tie exactly; rounding must not choose between them.
+            best = int((potentials <= potentials.min() * (1 + 1e-7)).argmax())
+            closest = distances[best, :]
+            chosen.append(int(pool[int(tried[best])]))
+    return stack([double(seeds), double(dense(rows_of(rows, np.array(chosen))))])
 
 
 def _settle(sample: Points, seeds: Array, k: int) -> tuple[Array, Array]:

@@ -35,12 +35,13 @@ from ca_learn._core.backend import (
     namespace,
     precision,
 )
+from ca_learn._core.blocks import in_memory
 from ca_learn._core.distances import Anchors, too_few_for_products, unit_rows
 from ca_learn._core.iteration import Steps
 from ca_learn._solvers import kmeans, seeding
 from ca_learn._solvers.elkan import k_means, online_step
 from ca_learn._solvers.kmeans import Points
-from ca_learn._solvers.nearest import label_and_weigh, labels_of
+from ca_learn._solvers.nearest import label_and_weigh, labels_of, row_major
 
 
 class KMeans(ClusterMixin, Transformer):
@@ -181,8 +182,12 @@ class KMeans(ClusterMixin, Transformer):
         elif n_init == "auto":
             n_init = 1 if self.init == "k-means++" else 10
 
+        # The iterations would make this copy anyway, and the start gains from it too.
+        copied = in_memory(X) and self.algorithm != "lloyd"
+        rows = points._replace(X=row_major(X)) if copied else points
+
         def from_a_start() -> Steps:
-            for step in k_means(points, self._start(points, rng), self.tol, self.algorithm):
+            for step in k_means(rows, self._start(rows, rng), self.tol, self.algorithm):
                 yield step._replace(loss=self._in_metric(step.loss))
 
         self._iterate(

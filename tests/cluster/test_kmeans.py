@@ -10,7 +10,7 @@ from ca_learn import KMeans
 from tests.helpers import assert_close, assert_never_rises, blobs
 
 
-@pytest.mark.parametrize("algorithm", ["lloyd", "elkan"])
+@pytest.mark.parametrize("algorithm", ["auto", "lloyd", "elkan"])
 @pytest.mark.parametrize(("d", "k"), [(3, 9), (60, 9), (60, 21)])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_takes_the_steps_of_scikit_learn(algorithm, d, k, weighted):
@@ -36,7 +36,7 @@ def test_the_objective_is_the_within_cluster_scatter():
     assert model.cluster_sizes_.tolist() == [len(c) for c in clusters]
 
 
-@pytest.mark.parametrize("algorithm", ["lloyd", "elkan"])
+@pytest.mark.parametrize("algorithm", ["auto", "lloyd", "elkan"])
 def test_empty_clusters_are_refilled(algorithm):
     X, y = blobs(90, 3, 3, separation=20)
     model = KMeans(3, init=[[0, 0, 0], [1e3, 0, 0], [2e3, 0, 0]], algorithm=algorithm).fit(X)
@@ -52,7 +52,7 @@ def test_as_many_clusters_as_rows():
     assert KMeans(30, random_state=0).fit(blobs(30, 3, 3)[0]).inertia_ < 1e-20
 
 
-@pytest.mark.parametrize("algorithm", ["lloyd", "elkan"])
+@pytest.mark.parametrize("algorithm", ["auto", "lloyd", "elkan"])
 def test_cosine_ignores_length(algorithm):
     X, y = blobs(200, 5, 3)
     X *= np.random.default_rng(0).lognormal(0, 3, (200, 1))
