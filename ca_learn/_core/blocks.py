@@ -101,6 +101,15 @@ def map_rows(
     return result["all"]
 
 
+def row_major(X: np.ndarray) -> np.ndarray:
+    """`np.ascontiguousarray`, on all threads."""
+    if X.flags.c_contiguous:
+        return X
+    result = np.empty(X.shape, X.dtype)
+    parallel_map(lambda rows: np.copyto(result[rows], X[rows]), row_blocks(X))
+    return result
+
+
 def reduce_chunks(
     statistic: Callable[..., Any],
     merge: Callable[[Any, Any], Any],

@@ -15,7 +15,7 @@ from ca_learn._core.backend import (
     precision,
     stack,
 )
-from ca_learn._core.blocks import in_memory, map_rows
+from ca_learn._core.blocks import in_memory, map_rows, row_major
 from ca_learn._core.thin import outgrows_cache, threaded_product
 from ca_learn._core.threads import even_slices, n_threads, parallel_map
 
@@ -108,7 +108,7 @@ def times_transpose(X: Array, repeated: bool = False) -> Product:
     from ca_learn._core.sparse_loops import sparse_times_dense
 
     def product(rows: Array) -> Array:
-        columns = np.ascontiguousarray(rows.T)
+        columns = row_major(rows.T)
         out = np.empty((len(rows), X.shape[0]), X.dtype, order="C" if repeated else "F")
 
         def of_part(part: slice) -> None:

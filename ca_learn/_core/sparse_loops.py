@@ -6,6 +6,21 @@ from ca_learn._core.compiled import compiled
 
 
 @compiled
+def _four(indices: np.ndarray, data: np.ndarray, p: int) -> tuple:
+    """The columns and values of the four entries from p on."""
+    at = np.uint64  # an unsigned index needs no test for wrapping
+    p0, p1, p2, p3 = at(p), at(p + 1), at(p + 2), at(p + 3)
+    columns = at(indices[p0]), at(indices[p1]), at(indices[p2]), at(indices[p3])
+    return columns, (data[p0], data[p1], data[p2], data[p3])
+
+
+@compiled
+def _combined(M: np.ndarray, j: int, entries: tuple) -> float:
+    (a, b, c, d), (s, t, u, v) = entries
+    return s * M[a, j] + t * M[b, j] + u * M[c, j] + v * M[d, j]
+
+
+@compiled
 def sparse_times_dense(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -13,19 +28,23 @@ def sparse_times_dense(
     M: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    width, at = M.shape[1], np.uint64  # an unsigned index needs no test for wrapping
+    width, at = M.shape[1], np.uint64
     for i in range(len(out)):
         for j in range(width):
             out[i, j] = 0
-        whole = indptr[i + 1] - (indptr[i + 1] - indptr[i]) % 4
-        for p in range(indptr[i], whole, 4):  # four at a time, so that `out` is stored less often
-            p0, p1, p2, p3 = at(p), at(p + 1), at(p + 2), at(p + 3)
-            a, b, c, d = at(indices[p0]), at(indices[p1]), at(indices[p2]), at(indices[p3])
-            s, t, u, v = data[p0], data[p1], data[p2], data[p3]
+        p, stop = indptr[i], indptr[i + 1]
+        while p + 8 <= stop:  # eight at a time, so that `out` is stored less often
+            first, second = _four(indices, data, p), _four(indices, data, p + 4)
             for j in range(width):
-                out[i, j] += s * M[a, j] + t * M[b, j] + u * M[c, j] + v * M[d, j]
-        for p in range(whole, indptr[i + 1]):
-            a, s = at(indices[p]), data[p]
+                out[i, j] += _combined(M, j, first) + _combined(M, j, second)
+            p += 8
+        if p + 4 <= stop:
+            first = _four(indices, data, p)
+            for j in range(width):
+                out[i, j] += _combined(M, j, first)
+            p += 4
+        for q in range(p, stop):
+            a, s = at(indices[q]), data[q]
             for j in range(width):
                 out[i, j] += s * M[a, j]
 

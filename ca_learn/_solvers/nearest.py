@@ -12,7 +12,7 @@ from ca_learn._core.backend import (
     squared_norms,
     stack,
 )
-from ca_learn._core.blocks import add, in_memory, map_rows
+from ca_learn._core.blocks import add, in_memory, row_major
 from ca_learn._core.distances import unit_rows
 from ca_learn._core.products import worth_compiling
 from ca_learn._core.threads import even_slices, n_threads, parallel_map
@@ -38,10 +38,6 @@ def shares_of_rows(n: int, k: int, d: int) -> list[slice]:
     """Runs for our threads, if there is work enough; each short enough for Ctrl-C and the cache."""
     lanes = n_threads() if n * (d * k + 200) > 6e6 else 1
     return even_slices(n, lanes * -(-n // (lanes * max(2**24 // (d * k + 200), 4096))))
-
-
-def row_major(X: np.ndarray) -> np.ndarray:
-    return X if X.flags.c_contiguous else map_rows(np.ascontiguousarray, X)
 
 
 def contiguous_rows(points: Points, part: slice = slice(None)) -> np.ndarray:

@@ -133,8 +133,10 @@ class SquaresStep(HalfStep):
         F = self._descend(F, G, B, self._compiled)
 
         def divergence() -> float:
-            xp = namespace(F)
-            change = xp.sum(F * (G @ F / 2 - B), dtype=xp.float64)
+            xp, terms = namespace(F), G / 2 @ F
+            terms -= B
+            terms *= F
+            change = xp.sum(terms, dtype=xp.float64)
             if (loss := self._energy + float(change)) > 1e4 * precision(F) * self._energy:
                 return loss
             return self.divergence(F, H)  # the fit is so close that the sum cancelled

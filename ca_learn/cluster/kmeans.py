@@ -35,13 +35,13 @@ from ca_learn._core.backend import (
     namespace,
     precision,
 )
-from ca_learn._core.blocks import in_memory
+from ca_learn._core.blocks import in_memory, row_major
 from ca_learn._core.distances import Anchors, too_few_for_products, unit_rows
 from ca_learn._core.iteration import Steps
 from ca_learn._solvers import kmeans, seeding
 from ca_learn._solvers.elkan import k_means, online_step
 from ca_learn._solvers.kmeans import Points
-from ca_learn._solvers.nearest import label_and_weigh, labels_of, row_major
+from ca_learn._solvers.nearest import label_and_weigh, labels_of
 
 
 class KMeans(ClusterMixin, Transformer):
