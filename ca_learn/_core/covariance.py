@@ -148,8 +148,8 @@ class FactoredCovariance(Covariance):
     def in_double(self) -> FactoredCovariance:
         return FactoredCovariance(double(self.rows), self.rounding)
 
-    def row_products(self) -> Array:
-        """FF'."""
+    def row_products(self, spare: float = 1) -> Array:
+        """FF', whose rounding may be about `spare` times the least possible."""
         return gram(self.rows.T)
 
     def combine(self, left: Array) -> Array:
@@ -191,7 +191,8 @@ class FactoredCovariance(Covariance):
 
     def _snapshot(self, k: int, floor: float | None = None) -> Eigenpairs:
         """The axes of wide rows from the eigenvectors u of FF': they are u'F, normalised."""
-        xp, small, (n, d) = namespace(self.rounding), self.row_products(), self.shape
+        xp, (n, d) = namespace(self.rounding), self.shape
+        small = self.row_products(spare=10)  # the small values are measured again below
         values, vectors = eigenpairs(small, k)
         if self.eps > EPS and values[-1] < 2e4 * self.eps * values[0]:
             return self.in_double()._snapshot(k)

@@ -2,10 +2,17 @@
 
 from typing import Any, NamedTuple
 
-from ca_learn._core.backend import Array, dense, double, namespace, scale_rows, zeros
+from ca_learn._core.backend import Array, double, namespace, precision, scale_rows, zeros
 from ca_learn._core.blocks import reduce_rows
 from ca_learn._core.gram import cross_products
-from ca_learn._core.moments import Moments, block_moments, merge, require_moments, rows_per_block
+from ca_learn._core.moments import (
+    Moments,
+    block_moments,
+    merge,
+    near_zero,
+    require_moments,
+    rows_per_block,
+)
 from ca_learn._core.threads import fold
 
 
@@ -25,12 +32,40 @@ def weighted_differences(X: Array, weights: Array) -> tuple[Array, float]:
     return scale_rows(steps, xp.sqrt(lighter)), float(xp.sum(lighter))
 
 
-def block_differences(X: Array, weights: Array) -> Differences:
-    steps, weight = weighted_differences(X, weights)
-    ends = zeros(1, steps) + 1 if weights is None else weights
-    first = (double(dense(X[:1, :])) + 0, ends[:1] + 0)
-    last = (double(dense(X[-1:, :])) + 0, ends[-1:] + 0)
-    return Differences(steps.T @ steps, weight, first, last)
+def _of_block(X: Array, weights: Array) -> tuple[Moments | None, Differences]:
+    eps, X, n = precision(X), double(X), X.shape[0]
+    ends = zeros(1, X) + 1 if weights is None else weights
+    first, last = (X[:1, :] + 0, ends[:1] + 0), (X[-1:, :] + 0, ends[-1:] + 0)
+    if weights is not None or n * X.shape[1] < 2**15 or n < 4:
+        found, (steps, weight) = block_moments(X, weights), weighted_differences(X, weights)
+        scatter = cross_products(steps)
+    else:
+        between = cross_products(X[2::2, :] - X[1:-1:2, :])
+        found, within = _in_pairs(X[:-1:2, :], X[1::2, :])
+        scatter, weight = within + between, n - 1
+        if n % 2:
+            found = fold(lambda part: part, merge, (found, block_moments(X[-1:, :])))
+    return found and found._replace(eps=eps), Differences(scatter, weight, first, last)
+
+
+def _in_pairs(a: Array, b: Array) -> tuple[Moments, Array]:
+    """The moments of the rows of both, and the scatter of b - a.
+
+    The first is made of the second and the midpoints' moments, which spares half a product.
+    """
+    steps = b - a
+    within = cross_products(steps)
+    a, origin = near_zero(a)
+    steps *= 0.5
+    steps += a
+    middle: Any = block_moments(steps)
+    return middle._replace(
+        n_rows=2 * middle.n_rows,
+        weights=2 * middle.weights,
+        offsets=middle.offsets + middle.origin,
+        origin=origin,
+        scatter=2 * middle.scatter + within / 2,
+    ), within
 
 
 def merge_differences(a: Differences, b: Differences) -> Differences:
@@ -54,9 +89,9 @@ def moments_and_differences(X: Array, weights: Array) -> tuple[Moments | None, D
         return fold(lambda part: part, merge, (a[0], b[0])), merge_differences(a[1], b[1])
 
     return reduce_rows(
-        lambda block, w: (block_moments(block, w), block_differences(block, w)),
+        _of_block,
         merge_both,
         X,
         weights,
-        min_rows=rows_per_block(X.shape[1], X),
+        min_rows=2 * rows_per_block(X.shape[1], X),  # each product takes every other row
     )

@@ -117,14 +117,14 @@ def block_moments(
 def _shifts(X: Array, small: bool, diagonal: bool) -> Iterator[tuple[Array, Array]]:
     """X less an origin, and that origin; the cheapest first."""
     if sparse.issparse(X) or not (small or diagonal):
-        yield _near_zero(X)
+        yield near_zero(X)
         return
     if not small:
         yield X, zeros(X.shape[1], X)
     yield less_row(X, X[0, :]), X[0, :] + 0
 
 
-def _near_zero(X: Array) -> tuple[Array, Array]:
+def near_zero(X: Array) -> tuple[Array, Array]:
     """X less an origin among its rows, which leaves a constant column exactly zero.
 
     Data that already lie about zero are not copied.

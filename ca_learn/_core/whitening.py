@@ -127,15 +127,16 @@ def _pivoted_cholesky(R: MatrixCovariance) -> _Factors | None:
     factor, pivots, r, _ = lapack.dpstrf(R.matrix.T, 1e-9)
     if r == 0:
         return None
-    d, back, root = len(factor), np.argsort(pivots), np.triu(factor[:r])
-    inverse = lapack.dtrtri(root[:, :r])[0].T
-    null = orthonormal_rows(np.hstack([-root[:, r:].T @ inverse, np.eye(d - r)]))[:, back]
-    root = root.take(back, axis=1)
-    inverse = np.pad(inverse, ((0, 0), (0, d - r))).take(back, axis=1)
+    d, order, upper = len(factor), pivots - 1, np.triu(factor[:r])
+    root, inverse, null = np.empty((d, r)).T, np.zeros((d, r)).T, np.zeros((d - r, d))
+    root[:, order], inverse[:, order[:r]] = upper, lapack.dtrtri(upper[:, :r])[0].T
+    if r < d:
+        null[:, order[r:]] = np.eye(d - r)
+        null = orthonormal_rows(null - upper[:, r:].T @ inverse)
     # The greatest eigenvalue lies between |root[0]|^2 and d, and the least is over 1 / |inverse|^2.
     dropped = np.sum(R.times(null) * null, axis=1)
     if np.any(dropped > NULL_IN_ONE_PASS * root[0] @ root[0] + null**2 @ R.rounding) or (
-        np.vdot(inverse, inverse) * (NULL_IN_ONE_PASS * d + R.rounding.max()) > 1
+        np.vdot(inverse.T, inverse.T) * (NULL_IN_ONE_PASS * d + R.rounding.max()) > 1
     ):
         return None
     return _Factors(root, inverse - (inverse @ null.T) @ null if r < d else inverse, null)

@@ -181,8 +181,8 @@ class WideCovariance(FactoredCovariance):
 
         return self._side_by_side(of_run, self.shape[0], self.dtype)
 
-    def row_products(self) -> Array:
-        as_given, shares = self.eps == EPS and self._centring_can_wait(1), self.row_scale**2
+    def row_products(self, spare: float = 1) -> Array:
+        as_given, shares = self.eps == EPS and self._centring_can_wait(spare), self.row_scale**2
 
         def of_run(run: Run) -> Array:
             block = cast(run.columns, self.dtype) if as_given else self._centred(run)

@@ -52,6 +52,17 @@ def test_solves_the_generalised_eigenproblem(shape, a, source):
     assert_close(model.mixing_, noise @ model.components_.T, 1e-7)
 
 
+@pytest.mark.parametrize("n", [2000, 2001, 30001])
+@pytest.mark.parametrize("offset", [0, 1e8])
+def test_rows_taken_in_pairs_give_the_same_moments(n, offset):
+    X = np.c_[low_rank(n, 40, 3, noise=1), np.ones(n)] + offset
+    paired = OCA(3, noise="differences").fit(X)
+    plain = OCA(3, noise="differences").fit(X, sample_weight=np.ones(n))
+    assert paired.n_samples_seen_ == n
+    for name in ("snr_", "components_", "mean_"):
+        assert_close(getattr(paired, name), getattr(plain, name), 1e-11)
+
+
 def test_the_inverse_denoises_better_than_pca():
     rng = np.random.default_rng(0)
     clean = np.sin(np.arange(3000)[:, None] / [40, 70]) @ rng.normal(size=(2, 8))
