@@ -77,7 +77,7 @@ class Estimator(InputMixin, IterationMixin, BaseEstimator):
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return any(name[-1] == "_" and name not in _NOT_A_RESULT for name in vars(self))
+        return any(name[-1] == "_" and name not in _NOT_A_RESULT for name in reversed(vars(self)))
 
     def _check_parameters(self) -> None:
         for name, rule in (COMMON_RULES | self._rules).items():

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -27,6 +28,10 @@ from ca_learn._core.threads import serial_blas
 
 def as_matrix(X: Any, name: str = "X") -> Array:
     """A 2-D float32 or float64 array, CSR if sparse. Its values are not looked at."""
+    if is_pandas_dataframe(X) and all(
+        isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in set(X.dtypes.to_numpy())
+    ):
+        X = X.to_numpy()  # check_array would look at each column several times
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
         return cast(X, float_type(X))
     if on_device(X) or is_streamed(X):

@@ -3,20 +3,28 @@
 from functools import partial
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from ca_learn._core.backend import Array, double, group_sums, group_weights, like, squared_norms
+from ca_learn._core.backend import (
+    EPS,
+    Array,
+    double,
+    group_sums,
+    group_weights,
+    less_row,
+    like,
+    squared_norms,
+)
 from ca_learn._core.blocks import add, in_memory
 from ca_learn._core.iteration import Steps
 from ca_learn._core.threads import parallel_fold
 from ca_learn._solvers.kmeans import (
     Clusters,
     Points,
-    anchors_for,
     assign,
     centre_gaps,
     lloyd,
     move_centres,
-    nearest,
 )
 from ca_learn._solvers.nearest import (
     FEW_CENTRES,
@@ -29,6 +37,9 @@ from ca_learn._solvers.nearest import (
     two_nearest,
 )
 
+Changes = tuple[Array, Array, float, Array]
+"""In the clusters' pulls, weights, inertia and numbers of rows."""
+
 
 def k_means(points: Points, centres: Array, tol: float, algorithm: str = "auto") -> Steps:
     """Lloyd's iteration, by bounds where they pay; both routes take the same steps."""
@@ -36,7 +47,7 @@ def k_means(points: Points, centres: Array, tol: float, algorithm: str = "auto")
     if (algorithm == "elkan" and in_memory(X)) or (algorithm == "auto" and is_large(X, k)):
         return lloyd(points, centres, tol, BoundedAssignment(points, k))
     if algorithm == "auto" and in_memory(X):
-        return lloyd(points, centres, tol, Reassignment(points, k))
+        return lloyd(points, centres, tol, MarginAssignment(points, k))
     return lloyd(points, centres, tol, partial(assign, points))
 
 
@@ -58,7 +69,11 @@ def online_step(points: Points, centres: Array, seen: Array) -> tuple[Array, Arr
 
 
 class Reassignment:
-    """Call it with each new set of centres. Sums change only for the rows that change cluster."""
+    """Call it with each new set of centres. Sums change only for the rows that change cluster.
+
+    Bounds on a row's distances tell when it must be measured again. They are stored plus the
+    distance that the centres had travelled by then, so that none needs updating.
+    """
 
     def __init__(self, points: Points, k: int) -> None:
         self.X = contiguous_rows(points)
@@ -66,14 +81,19 @@ class Reassignment:
         self.weights = np.ones(n) if points.weights is None else np.array(points.weights)
         self.labels = np.zeros(n, np.int32)
         self.centres: Array = None
+        self.travel, self.fastest_travel = np.zeros(k), 0.0
         self.found, self.members = Clusters(np.zeros((k, d)), np.zeros(k), 0.0), np.zeros(k)
 
     def __call__(self, centres: Array) -> Clusters:
         used = centres.astype(self.X.dtype, order="C")
-        shifts = None if self.centres is None else used - self.centres
-        found = self.found if shifts is None else self.found.about(shifts)
+        found, first = self.found, self.centres is None
+        if not first:
+            shifts = used - self.centres
+            found, lengths = found.about(shifts), np.sqrt(squared_norms(shifts))
+            self.travel += lengths
+            self.fastest_travel += lengths.max()
         self.centres = double(used)
-        pulls, weights, inertia, members = self._relabel(used, shifts)
+        pulls, weights, inertia, members = self._relabel(used, first)
         pulls += found.pulls
         weights, self.members = found.weights + weights, self.members + members
         if not self.members.all():  # an emptied cluster's sums are rounding noise
@@ -82,14 +102,46 @@ class Reassignment:
         rounded = centres - self.centres
         return self.found.about(rounded) if rounded.any() else self.found
 
-    def _relabel(self, centres: Array, shifts: Array) -> tuple[Array, Array, float, Array]:
-        """The changes in the clusters' pulls, weights, inertia and numbers of rows."""
-        old, new = self.labels, nearest(anchors_for(centres, self.X), self.X)
-        self.labels, rows, clusters, weights = new, self.X, new, self.weights
-        if shifts is not None:  # a row that moves joins one cluster, and leaves another
-            (moved,) = (old != new).nonzero()
+    def _relabel(self, centres: Array, first: bool) -> Changes:
+        raise NotImplementedError
+
+
+class MarginAssignment(Reassignment):
+    """For small data, in NumPy: a row's bound is the margin between its two nearest centres."""
+
+    def __init__(self, points: Points, k: int) -> None:
+        super().__init__(points, k)
+        self.origin = np.full(len(self.X), 1 / len(self.X)) @ self.X
+        self.centred = less_row(self.X, self.origin)
+        self.norms, self.margins = squared_norms(self.centred), np.zeros(len(self.X))
+
+    def _measure(self, rows: Array) -> tuple[Array, Array]:
+        """Each row's nearest centre, and at most its margin."""
+        centres, norms = self.centres - self.origin, self.norms[rows]
+        lengths, each = squared_norms(centres), np.arange(len(rows))
+        scores = -2 * centres @ self.centred.take(rows, axis=0).T
+        scores += lengths[:, None]
+        labels = scores.argmin(axis=0)
+        least, scores[labels, each] = scores[labels, each], np.inf
+        rounding = 2 * (centres.shape[1] + 4) * EPS * (norms + lengths.max())
+        second = np.maximum(scores.min(axis=0) + norms - rounding, 0)
+        margins = np.sqrt(second) - np.sqrt(least + norms + rounding)
+        if (unclear := margins <= 0).any():
+            labels[unclear] = cdist(self.X[rows[unclear]], self.centres, "sqeuclidean").argmin(
+                axis=1
+            )
+        return labels, margins
+
+    def _relabel(self, centres: Array, first: bool) -> Changes:
+        spent = self.travel + self.fastest_travel
+        (doubtful,) = (self.margins <= spent.take(self.labels)).nonzero()
+        old, (new, margins) = self.labels[doubtful], self._measure(doubtful)
+        self.labels[doubtful], self.margins[doubtful] = new, margins + spent[new]
+        rows, clusters, weights = self.X, new, self.weights
+        if not first:  # a row that moves joins one cluster, and leaves another
+            moved = doubtful[changed := old != new]
             rows = self.X[np.concatenate([moved, moved])]
-            clusters = np.concatenate([new[moved], old[moved]])
+            clusters = np.concatenate([new[changed], old[changed]])
             weights = np.concatenate([weights[moved], -weights[moved]])
         gaps, k = double(rows - centres[clusters]), len(centres)
         members = group_weights(clusters, k, np.sign(weights))
@@ -97,11 +149,10 @@ class Reassignment:
 
 
 class BoundedAssignment(Reassignment):
-    """Also keeps bounds on each row's distances, and measures only the rows in doubt.
+    """In compiled loops. Each row has an upper bound and one lower bound (Hamerly).
 
-    A bound is stored plus the distance that its centre had travelled by then, so that
-    none needs updating. Each row has one lower bound (Hamerly), and one for every centre (Elkan)
-    where a distance costs much more than a test and the bounds are no larger than twice the data.
+    It has one for every centre too (Elkan) where a distance costs much more than a test and the
+    bounds are no larger than twice the data.
     """
 
     def __init__(self, points: Points, k: int) -> None:
@@ -110,16 +161,11 @@ class BoundedAssignment(Reassignment):
         self.upper, self.lower = np.full(n, np.inf), np.zeros(n)
         each_bound = k > FEW_CENTRES and not has_few_features(k, d)
         self.each_lower = np.zeros((n, k), self.X.dtype) if each_bound else None
-        self.travel, self.fastest_travel = np.zeros(k), 0.0
 
-    def _relabel(self, centres: Array, shifts: Array) -> tuple[Array, Array, float, Array]:
+    def _relabel(self, centres: Array, first: bool) -> Changes:
         from ca_learn._solvers import elkan_loops as loops
 
-        X, first = self.X, shifts is None
-        if not first:
-            lengths = np.sqrt(squared_norms(shifts))
-            self.travel += lengths
-            self.fastest_travel += lengths.max()
+        X = self.X
         state = self.travel, self.fastest_travel, self.labels, self.upper, self.lower
         (doubtful,) = loops.in_doubt(*state).nonzero()
         if self.each_lower is not None:
