@@ -7,7 +7,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from ca_learn._base.estimator import Estimator
 from ca_learn._base.validation import finite_matrix
-from ca_learn._core.backend import Array, dense, like
+from ca_learn._core.backend import Array, dense, less_row, like
 from ca_learn._core.blocks import in_memory, is_streamed, map_rows
 from ca_learn._core.products import blas_would_spread
 
@@ -39,9 +39,7 @@ def reconstruct(scores: Array, patterns: Array, mean: Array = None) -> Array:
 
     def of_block(block: Array) -> Array:
         rebuilt = dense(block) @ patterns
-        if mean is not None:
-            rebuilt += like(mean, block)
-        return rebuilt
+        return rebuilt if mean is None else less_row(rebuilt, -like(mean, block), in_place=True)
 
     if mean is None and not is_streamed(scores) and blas_would_spread(patterns):
         return of_block(scores)

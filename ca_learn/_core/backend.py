@@ -1,5 +1,6 @@
 """What the array API lacks, and moving small arrays between host and device."""
 
+import operator
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -173,14 +174,15 @@ def scale_rows(rows: Array, factors: Array) -> Array:
     return rows * factors[:, None]
 
 
-def less_row(rows: Array, row: Array) -> Array:
+def less_row(rows: Array, row: Array, in_place: bool = False) -> Array:
     """rows - row. NumPy starts its inner loop anew for each, so short rows are run together."""
     n, d = rows.shape
-    if type(rows) is not np.ndarray or d > 32 or n * d < 2**15 or not rows.flags.c_contiguous:
-        return rows - row
-    together, result = 2048 // d, np.empty((n, d), np.result_type(rows, row))
-    whole, shape = n - n % together, (-1, together * d)
-    np.subtract(rows[:whole].reshape(shape), np.tile(row, together), result[:whole].reshape(shape))
+    if type(rows) is not np.ndarray or d > 32 or n < 2048 or not rows.flags.c_contiguous:
+        return operator.isub(rows, row) if in_place else rows - row
+    result = rows if in_place else np.empty((n, d), np.result_type(rows, row))
+    whole, shape = n - n % 128, (-1, 128 * d)
+    repeated = row[None].repeat(128, axis=0).ravel()
+    np.subtract(rows[:whole].reshape(shape), repeated, result[:whole].reshape(shape))
     result[whole:] = rows[whole:] - row
     return result
 

@@ -15,6 +15,7 @@ from ca_learn._core.backend import (
     dense,
     double,
     float_type,
+    less_row,
     namespace,
     on_device,
     precision,
@@ -117,9 +118,8 @@ class Anchors:
         if self.by_differences and not sparse.issparse(block):
             return cdist(block, self.points, "sqeuclidean")
         Y, rest = centred or self.centred(block)
-        scores = self._products(Y)
-        scores += self.norms if rest is None else self.norms + 2 * (self._rows @ rest)
-        return scores
+        norms = self.norms if rest is None else self.norms + 2 * (self._rows @ rest)
+        return less_row(self._products(Y), -norms, in_place=True)
 
     def squared_distances(self, block: Array, centred: tuple[Array, Array] | None = None) -> Array:
         Y, rest = centred or self.centred(block)

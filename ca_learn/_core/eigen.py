@@ -41,16 +41,24 @@ ONE_VECTOR = 15  # what each entry costs in a product with a single vector
 
 
 def dense_cost(size: int, k: int) -> float:
-    return (7 + 8 * min(1, 5 * k / size)) * size**3 + 1500 * size**2
+    return min(3 + 40 * k / size, 15) * size**3 + 2000 * size**2
 
 
 def krylov_cost(size: int, k: int, product: float) -> float:
     """The cost on a typical spectrum, when one product with a vector costs `product`."""
-    vectors = 3.5 * k + 80
-    if vectors > size / 2:
+    vectors = _typical_vectors(k)
+    if max(vectors, 80) > size / 2:
         return math.inf
-    each = product + 8 * size * vectors + _overhead(k)
-    return vectors * each + 3 * dense_cost(int(vectors), k)
+    return vectors * (product + _overhead(size, k))
+
+
+def krylov_pays(size: int, k: int, product: float, alternative: float) -> bool:
+    """A flat spectrum costs several times as much, so a narrow gain is not worth trying."""
+    return 1.4 * krylov_cost(size, k, product) < alternative
+
+
+def _typical_vectors(k: int) -> float:
+    return 2.5 * k + 10 * _block_width(k)
 
 
 def _block_width(k: int, most: int = 8) -> int:
@@ -58,9 +66,9 @@ def _block_width(k: int, most: int = 8) -> int:
     return min(max(k, 2), most)
 
 
-def _overhead(k: int) -> float:
-    """Each vector's share of the small operations in a Lanczos step."""
-    return 1.6e7 / _block_width(k)
+def _overhead(size: int, k: int) -> float:
+    """Each vector's share of a step's small operations, of orthogonalising, and of the tests."""
+    return 1.6e7 / _block_width(k) + (16 * size + 1.5e4) * _typical_vectors(k)
 
 
 def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
@@ -70,8 +78,8 @@ def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
     if size == 0:
         return xp.linalg.diagonal(matrix), matrix
     product = 2 * THIN_PRODUCT * size**2
-    if krylov_cost(size, k, product) < dense_cost(size, k):
-        budget = dense_cost(size, k) / (product + _overhead(k))
+    if krylov_pays(size, k, product, dense_cost(size, k)):
+        budget = dense_cost(size, k) / (product + _overhead(size, k))
         compiled = outgrows_cache(matrix, size**2)
         apply = partial(threaded_product, A=matrix.T, compiled=compiled)
         with serial_blas() if compiled else nullcontext():
@@ -79,7 +87,7 @@ def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
                 return found
     # NumPy's and SciPy's BLAS threads would spin against each other.
     few = size > 32 and 4 * k <= size and not on_device(matrix)
-    with serial_blas() if 24 < size < 500 else nullcontext():
+    with serial_blas() if 24 < size < (800 if few else 500) else nullcontext():
         if few and (found := _few_of(matrix, k)):
             return found
         values, vectors = xp.linalg.eigh(matrix)
@@ -184,7 +192,7 @@ def _lanczos(
     noise = beside(np.random.default_rng(0).uniform(-1, 1, (width, size)), reference)
     block = orthonormal_rows(noise)
     used = coupled = products = 0
-    next_test = min(2 * k + 2 * width, capacity)
+    next_test, tests = min(2 * k + 2 * width, capacity), []
     while products < budget:
         new = slice(used, used + width)
         basis[new, :] = block
@@ -207,16 +215,29 @@ def _lanczos(
         values, ritz = xp.linalg.eigh(projected[:used, :used])
         values, ritz = xp.flip(values), xp.flip(ritz.T, axis=0)
         errors = xp.sqrt(squared_norms(ritz[:k, new] @ (residual @ block.T)))
-        unconverged = k - count(errors <= _tolerance(values, eps)[:k])
+        excess = to_numpy(errors / (_tolerance(values, eps)[:k] + 1e-300))
+        unconverged = k - count(excess <= 1)
         if unconverged == 0:
             return copy(values[:k]), copy(ritz[:k, :]) @ known
-        next_test = products + max(unconverged, min(products, capacity) // 16)
+        tests.append((products, math.log(excess.max())))
+        next_test = products + max(unconverged, min(products, capacity) // 16, _safe_wait(tests))
         if full:
             used, coupled = (k + capacity - width) // 2 - width // 2, 0
             basis[:used, :] = copy(ritz[:used, :]) @ known
             projected = zeros((capacity,) * 2, reference)
             projected[:used, :used] = eye(used, reference) * values[:used]
     return None
+
+
+def _safe_wait(tests: list[tuple[int, float]]) -> int:
+    """Half the products that the error needs at its last rate, which will rise.
+
+    A test is the products so far, and the log of the error over its tolerance.
+    """
+    if len(tests) < 2:
+        return 0
+    (then, before), (now, left) = tests[-2:]
+    return int(min(left * (now - then) / max(2 * (before - left), 1e-9), now / 4))
 
 
 def _normalise(block: Array, known: Array) -> Array:

@@ -70,9 +70,7 @@ def project(X: Array, mean: Array, weights: Array, bias: Array = None) -> Array:
             product = times_transpose(block)(weights.T).T
         else:
             product = centred_product(block, mean, weights)
-        if bias is not None:
-            product += bias
-        return product
+        return product if bias is None else less_row(product, -bias, in_place=True)
 
     if sparse.issparse(X) or (in_memory(X) and mean is None and blas_would_spread(weights)):
         return of_block(X)

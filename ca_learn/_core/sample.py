@@ -20,7 +20,7 @@ from ca_learn._core.backend import (
 from ca_learn._core.blocks import add, is_streamed, reduce_rows
 from ca_learn._core.conventions import rounding_variance
 from ca_learn._core.covariance import Covariance, FactoredCovariance, MatrixCovariance
-from ca_learn._core.eigen import THIN_PRODUCT, dense_cost, krylov_cost
+from ca_learn._core.eigen import THIN_PRODUCT, dense_cost, krylov_cost, krylov_pays
 from ca_learn._core.implicit import ImplicitCovariance
 from ca_learn._core.memory import require_square
 from ca_learn._core.moments import ONE_CLASS, Moments, effective_size, moments
@@ -115,7 +115,7 @@ def choose_route(X: Array, k: int | None) -> str:
     if is_dask(X) or (is_streamed(X) and n >= d):
         return "covariance_eigh"
     explicit, product = _route_costs(X, k)
-    if k is not None and krylov_cost(min(n, d), k, product) < explicit:
+    if k is not None and krylov_pays(min(n, d), k, product, explicit):
         return "arpack"
     if n >= d:
         return "covariance_eigh"

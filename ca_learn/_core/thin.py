@@ -29,6 +29,8 @@ def wants_own_loops(A: Array) -> bool:
 
 def thin_product(rows: Array, A: Array, compiled: bool) -> Array:
     """rows @ A, on the calling thread."""
+    if not compiled and isinstance(A, np.ndarray) and len(rows) <= 3 and A.size <= 2**22:
+        return (rows[:, None] @ A)[:, 0]  # one at a time, for which BLAS does not copy A
     if not compiled or len(rows) > MOST_VECTORS:
         return (A.T @ rows.T).T  # the faster way round
     from ca_learn._core.thin_loops import add_combinations, dots

@@ -16,6 +16,7 @@ from ca_learn._core.backend import (
     on_device,
     reciprocal,
     stack,
+    zeros,
 )
 from ca_learn._core.blocks import CACHE_ENTRIES
 from ca_learn._core.iteration import settle_rows
@@ -52,7 +53,7 @@ def solve(G: Array, B: Array, compiled: bool = False) -> Array:
     # The ridge makes the solution unique when components are dependent.
     G = double(G) * scale[..., None] * scale[..., None, :] + 1e-11 * eye(k, scale)
     scale = scale[:, None] if G.ndim == 2 else scale.T
-    B = double(B) * scale
+    B = copy(double(B) * scale)  # row-major, so that each operation runs along all the problems
     F = sweep(0 * B, G, B, 25 if compiled else min(n // 64, 8), compiled)
     if compiled and G.ndim == 2:
         # The error is at most the gradient over the least eigenvalue.
@@ -111,12 +112,13 @@ def _pivot(G: Array, B: Array, free: Array) -> Array:
     wrong, and the patience left for exchanging them all.
     """
     xp, k = namespace(B), B.shape[1]
+    up_to = xp.tril(zeros((k, k), B) + 1)  # a running sum, which is slow along short rows
 
     def exchange(state: Array, B: Array, slack: Array, G: Array = G) -> tuple[Array, Array]:
         free, fewest, patience = state[:, k:-2] > 0, state[:, -2:-1], state[:, -1:]
         F = _solve_free(G, B, free)
         wrong = xp.where(free, F, gram_times(G, F.T).T - B) < -slack
-        counted = xp.cumulative_sum(cast(wrong, B.dtype), axis=1)
+        counted = (up_to @ cast(wrong, B.dtype).T).T
         n_wrong = counted[:, -1:]
         # Exchanging all at once can cycle; exchanging only the first cannot.
         patience = xp.where(n_wrong < fewest, 3.0, patience - 1)
