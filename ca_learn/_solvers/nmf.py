@@ -86,18 +86,18 @@ def unstuck(F: Array, objective: Objective) -> Array:
     return xp.where(F > 0, F, xp.mean(F) / 100)
 
 
-def stopping_rule(tol: float, size: float, span: int = 10) -> Callable[[float], bool]:
-    """Whether the error fell by under `tol` an iteration, averaged over the last `span`.
+def stopping_rule(tol: float, size: float) -> Callable[[float], bool]:
+    """Whether the error fell by under `tol` an iteration, averaged over the last ten.
 
     An exact fit's error keeps its relative rate, so `size`, the error of no fit at all,
     sets a scale below which it no longer counts.
     """
-    errors: deque[float] = deque(maxlen=span + 1)
+    errors: deque[float] = deque(maxlen=11)
 
     def converged(loss: float) -> bool:
         errors.append(math.sqrt(loss))
-        fall = (errors[0] - errors[-1]) / span
-        return len(errors) > span and fall <= tol * max(errors[-1], 10 * tol * size)
+        fall = (errors[0] - errors[-1]) / 10
+        return len(errors) == 11 and fall <= tol * max(errors[-1], 10 * tol * size)
 
     return converged
 
@@ -114,21 +114,21 @@ def factorise(
     """The state is H. An extrapolation that raises the loss is dropped, so none does."""
     for_W, for_H = half_step(X, objective, penalties[0]), half_step(X.T, objective, penalties[1])
     xp, momentum = namespace(H), Momentum()
-    # Multiplicative gains go on for longer, and a dropped extrapolation stalls them for a while.
-    tol, span = (tol / 4, 30) if objective.multiplicative else (tol, 10)
+    tol /= 4 if objective.multiplicative else 1  # whose small gains go on for longer
 
     def extrapolate(new: Array, old: Array) -> Array:
         ahead = new - old
+        if objective.multiplicative:
+            # Near new * (new / old)^weight. A straight line overshoots, and magnifies rounding.
+            ahead /= new + old + xp.finfo(new.dtype).smallest_normal
+            ahead = momentum.weight * xp.clip(ahead, -1 / 3, 1 / 3)
+            return positive(new * (1 + ahead) / (1 - ahead))
         ahead *= momentum.weight
         ahead += new
-        return (
-            positive(xp.maximum(ahead, new / 2))
-            if objective.multiplicative
-            else at_least(ahead, 0.0)
-        )
+        return at_least(ahead, 0.0)
 
     loss, best_H = math.inf, H
-    converged = stopping_rule(tol, math.sqrt(for_W.divergence_of_no_fit(W, H)), span)
+    converged = stopping_rule(tol, math.sqrt(for_W.divergence_of_no_fit(W, H)))
     ahead_W, ahead_H, plain = W, H, True
     while True:
         new_H, _ = for_H.improve(ahead_H, ahead_W)

@@ -56,7 +56,7 @@ class NMF(Transformer):
         A penalty is ``l1_ratio * sum(F) + (1 - l1_ratio) * sum(F**2) / 2``.
     tol : float, default=1e-4
         Stop when the error falls by less than this share an iteration, averaged over ten;
-        for multiplicative updates, by less than a quarter of it, over thirty.
+        for multiplicative updates, by less than a quarter of it.
     max_iter : int, default=5000
     random_state : int, RandomState or Generator, default=None
     verbose : bool, default=False
