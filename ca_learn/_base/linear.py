@@ -9,7 +9,6 @@ from ca_learn._base.estimator import Estimator
 from ca_learn._base.validation import finite_matrix
 from ca_learn._core.backend import Array, dense, less_row, like
 from ca_learn._core.blocks import in_memory, is_streamed, map_rows
-from ca_learn._core.products import blas_would_spread
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -41,7 +40,8 @@ def reconstruct(scores: Array, patterns: Array, mean: Array = None) -> Array:
         rebuilt = dense(block) @ patterns
         return rebuilt if mean is None else less_row(rebuilt, -like(mean, block), in_place=True)
 
-    if mean is None and not is_streamed(scores) and blas_would_spread(patterns):
+    # Blocks would cost a copy, which pays only if adding the mean is much of the work.
+    if not is_streamed(scores) and (mean is None or patterns.shape[0] >= 64):
         return of_block(scores)
     return map_rows(of_block, scores, width=patterns.shape[1], min_rows=256)
 

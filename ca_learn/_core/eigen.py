@@ -87,7 +87,7 @@ def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
                 return found
     # NumPy's and SciPy's BLAS threads would spin against each other.
     few = size > 32 and 4 * k <= size and not on_device(matrix)
-    with serial_blas() if 24 < size < (800 if few else 500) else nullcontext():
+    with serial_blas() if 24 < size < (1500 if few else 500) else nullcontext():
         if few and (found := _few_of(matrix, k)):
             return found
         values, vectors = xp.linalg.eigh(matrix)

@@ -72,14 +72,10 @@ def project(X: Array, mean: Array, weights: Array, bias: Array = None) -> Array:
             product = centred_product(block, mean, weights)
         return product if bias is None else less_row(product, -bias, in_place=True)
 
-    if sparse.issparse(X) or (in_memory(X) and mean is None and blas_would_spread(weights)):
+    # BLAS spreads a product over its threads only if each row gives it enough to do.
+    if sparse.issparse(X) or (in_memory(X) and mean is None and weights.size > 64):
         return of_block(X)
     return map_rows(of_block, X, width=k, min_rows=min(4 * k, 1024))
-
-
-def blas_would_spread(weights: Array) -> bool:
-    """BLAS spreads a product over its threads only if each row gives it enough to do."""
-    return weights.shape[0] * weights.shape[1] > 64
 
 
 def _little_cancels(X: Array, mean: Array, weights: Array) -> bool:

@@ -14,11 +14,11 @@ from ca_learn._core.reduced_rank import leading_directions
 from ca_learn._core.sample import describe_for_axes
 from ca_learn._core.sampling import draw_rows
 from ca_learn._core.threads import on_own_threads, parallel_map
-from ca_learn._solvers.elkan import k_means
 from ca_learn._solvers.kmeans import Points
 from ca_learn._solvers.linear_gaussian import LinearGaussian
 from ca_learn._solvers.nearest import labels_of
 from ca_learn._solvers.principal import principal_axes
+from ca_learn._solvers.reassignment import k_means
 from ca_learn._solvers.seeding import careful_start
 
 

@@ -33,9 +33,9 @@ from ca_learn._core.moments import effective_size
 from ca_learn._core.sample import wide_covariance
 from ca_learn._core.sampling import draw_rows
 from ca_learn._core.threads import serial_blas
-from ca_learn._solvers.elkan import k_means
 from ca_learn._solvers.kmeans import Points, anchors_for, centre_gaps
 from ca_learn._solvers.nearest import distance_to_nearest
+from ca_learn._solvers.reassignment import k_means
 
 _STEPS_AT_ONCE = 12
 

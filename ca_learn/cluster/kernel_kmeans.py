@@ -28,10 +28,10 @@ from ca_learn._core.backend import Array, double, squared_norms
 from ca_learn._core.iteration import Steps
 from ca_learn._core.kernels import Kernel, kernel_matrix
 from ca_learn._solvers import kernel_axes, seeding
-from ca_learn._solvers.elkan import k_means
 from ca_learn._solvers.kernel_kmeans import Centres, kernel_lloyd
 from ca_learn._solvers.kmeans import Points
 from ca_learn._solvers.nearest import labels_of
+from ca_learn._solvers.reassignment import k_means
 
 
 class KernelKMeans(ClusterMixin, KernelEstimator):

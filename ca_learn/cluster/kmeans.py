@@ -39,9 +39,9 @@ from ca_learn._core.blocks import in_memory, row_major
 from ca_learn._core.distances import Anchors, too_few_for_products, unit_rows
 from ca_learn._core.iteration import Steps
 from ca_learn._solvers import kmeans, seeding
-from ca_learn._solvers.elkan import k_means, online_step
 from ca_learn._solvers.kmeans import Points
 from ca_learn._solvers.nearest import label_and_weigh, labels_of
+from ca_learn._solvers.reassignment import k_means, online_step
 
 
 class KMeans(ClusterMixin, Transformer):
@@ -61,7 +61,7 @@ class KMeans(ClusterMixin, Transformer):
         callable, else 1.
     algorithm : {"auto", "lloyd", "elkan"}, default="auto"
         Matrix products, or bounds that skip most distances; the steps are the same. Bounds
-        need a dense array in memory, and "auto" takes them if it is large.
+        need a dense array in memory. "auto" takes them there, and compiles them if it is large.
     metric : {"euclidean", "cosine"}, default="euclidean"
         "cosine" is spherical k-means, whose distance is 1 - cos.
     tol : float, default=1e-6

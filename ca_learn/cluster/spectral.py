@@ -12,9 +12,9 @@ from ca_learn._core.backend import Array, group_sums
 from ca_learn._core.graphs import Graph
 from ca_learn._core.iteration import first_best, run
 from ca_learn._solvers import laplacian, rounding
-from ca_learn._solvers.elkan import k_means
 from ca_learn._solvers.kmeans import Points
 from ca_learn._solvers.nearest import labels_of
+from ca_learn._solvers.reassignment import k_means
 from ca_learn._solvers.seeding import careful_start, merge_down
 
 _MOST_AUTOMATIC = 30

@@ -7,12 +7,13 @@ from tests.helpers import assert_close, low_rank
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("k", [1, 4, 7])
+@pytest.mark.parametrize("k", [1, 3, 4, 7])
 @pytest.mark.parametrize("shape", [(1, 1), (29, 50), (48, 7)], ids=str)
-def test_the_compiled_product_is_the_plain_one(order, k, shape):
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_thin_product_is_the_plain_one(order, k, shape, compiled):
     rng = np.random.default_rng(0)
     A, rows = np.asarray(rng.normal(size=shape), order=order), rng.normal(size=(k, shape[0]))
-    assert_close(threaded_product(rows, A, compiled=True), rows @ A, 1e-14)
+    assert_close(threaded_product(rows, A, compiled), rows @ A, 1e-14)
 
 
 @pytest.mark.parametrize("k", [1, 4, 7])

@@ -36,6 +36,21 @@ def test_the_objective_is_the_within_cluster_scatter():
     assert model.cluster_sizes_.tolist() == [len(c) for c in clusters]
 
 
+@pytest.mark.parametrize("far", [0, 1e5, 1e9])
+def test_margins_take_the_steps_of_plain_differences(far):
+    """Beside a far cluster, products cannot tell the near centres apart."""
+    X = np.random.default_rng(0).normal(size=(3000, 3))
+    X[:100] += far
+    centres = X[99:106]
+    model = KMeans(7, init=centres, tol=0).fit(X)
+    for _ in range(model.n_iter_):
+        labels = cdist(X, centres).argmin(axis=1)
+        centres = np.array([X[labels == j].mean(axis=0) for j in range(7)])
+    assert model.n_iter_ > 15
+    assert np.array_equal(model.labels_, labels)
+    assert_close(model.cluster_centers_[1:], centres[1:])
+
+
 @pytest.mark.parametrize("algorithm", ["auto", "lloyd", "elkan"])
 def test_empty_clusters_are_refilled(algorithm):
     X, y = blobs(90, 3, 3, separation=20)

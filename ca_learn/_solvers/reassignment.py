@@ -42,7 +42,7 @@ Changes = tuple[Array, Array, float, Array]
 
 
 def k_means(points: Points, centres: Array, tol: float, algorithm: str = "auto") -> Steps:
-    """Lloyd's iteration, by bounds where they pay; both routes take the same steps."""
+    """Lloyd's iteration, by bounds where X is in memory; every route takes the same steps."""
     X, k = points.X, centres.shape[0]
     if (algorithm == "elkan" and in_memory(X)) or (algorithm == "auto" and is_large(X, k)):
         return lloyd(points, centres, tol, BoundedAssignment(points, k))
@@ -127,9 +127,8 @@ class MarginAssignment(Reassignment):
         second = np.maximum(scores.min(axis=0) + norms - rounding, 0)
         margins = np.sqrt(second) - np.sqrt(least + norms + rounding)
         if (unclear := margins <= 0).any():
-            labels[unclear] = cdist(self.X[rows[unclear]], self.centres, "sqeuclidean").argmin(
-                axis=1
-            )
+            exact = cdist(self.X[rows[unclear]], self.centres, "sqeuclidean")
+            labels[unclear] = exact.argmin(axis=1)
         return labels, margins
 
     def _relabel(self, centres: Array, first: bool) -> Changes:
@@ -163,7 +162,7 @@ class BoundedAssignment(Reassignment):
         self.each_lower = np.zeros((n, k), self.X.dtype) if each_bound else None
 
     def _relabel(self, centres: Array, first: bool) -> Changes:
-        from ca_learn._solvers import elkan_loops as loops
+        from ca_learn._solvers import reassignment_loops as loops
 
         X = self.X
         state = self.travel, self.fastest_travel, self.labels, self.upper, self.lower

@@ -1,4 +1,4 @@
-"""The compiled loops of `elkan.BoundedAssignment`. Distances are plain differences.
+"""The compiled loops of `reassignment.BoundedAssignment`. Distances are plain differences.
 
 `upper` is less the travel of the row's own centre, `lower` plus that of the fastest centre,
 and `each_lower` plus that of each. Relabelling updates them in place.
