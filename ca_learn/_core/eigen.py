@@ -58,7 +58,7 @@ def krylov_pays(size: int, k: int, product: float, alternative: float) -> bool:
 
 
 def _typical_vectors(k: int) -> float:
-    return 2.5 * k + 10 * _block_width(k)
+    return 2.5 * k + 8 * _block_width(k) + 15
 
 
 def _block_width(k: int, most: int = 8) -> int:
@@ -142,7 +142,7 @@ def krylov_eigenpairs(
     budget: float = math.inf,
     eps: float = EPS,
 ) -> Eigenpairs | None:
-    """Block Lanczos, to a residual tolerance; None if `budget` products don't suffice.
+    """Block Lanczos, to a residual tolerance; None if `budget` products won't suffice.
 
     `eps` is the precision of the operator's arithmetic.
     """
@@ -220,7 +220,10 @@ def _lanczos(
         if unconverged == 0:
             return copy(values[:k]), copy(ritz[:k, :]) @ known
         tests.append((products, math.log(excess.max())))
-        next_test = products + max(unconverged, min(products, capacity) // 16, _safe_wait(tests))
+        if 4 * products > budget and products + _least_needed(tests[0], tests[-1]) > budget:
+            return None
+        wait = min(_least_needed(tests[-2:][0], tests[-1]), products / 4)
+        next_test = products + max(unconverged, min(products, capacity) // 16, int(wait))
         if full:
             used, coupled = (k + capacity - width) // 2 - width // 2, 0
             basis[:used, :] = copy(ritz[:used, :]) @ known
@@ -229,15 +232,13 @@ def _lanczos(
     return None
 
 
-def _safe_wait(tests: list[tuple[int, float]]) -> int:
-    """Half the products that the error needs at its last rate, which will rise.
+def _least_needed(earlier: tuple[int, float], later: tuple[int, float]) -> float:
+    """Half the products still needed at the rate between two tests, as that rate will rise.
 
     A test is the products so far, and the log of the error over its tolerance.
     """
-    if len(tests) < 2:
-        return 0
-    (then, before), (now, left) = tests[-2:]
-    return int(min(left * (now - then) / max(2 * (before - left), 1e-9), now / 4))
+    (then, before), (now, left) = earlier, later
+    return left * (now - then) / max(2 * (before - left), 1e-9)
 
 
 def _normalise(block: Array, known: Array) -> Array:

@@ -25,6 +25,7 @@ from ca_learn._core.implicit import ImplicitCovariance
 from ca_learn._core.memory import require_square
 from ca_learn._core.moments import ONE_CLASS, Moments, effective_size, moments
 from ca_learn._core.products import centred_product
+from ca_learn._core.thin import outgrows_cache
 from ca_learn._core.wide import WideCovariance, column_moments
 
 
@@ -130,7 +131,9 @@ def _route_costs(X: Array, k: int | None) -> tuple[float, float]:
     if sparse.issparse(X):  # an indirect multiply-add costs as much as tens of dense ones
         return solve + 200 * X.nnz**2 / X.shape[0], 60 * X.nnz
     entries = X.shape[0] * X.shape[1]
-    return solve + entries * size, 4 * THIN_PRODUCT * entries
+    # Compiled loops do not copy X into panels, which shows once memory is not the limit.
+    each = 4 * (2 if k >= 8 and outgrows_cache(X, entries) else THIN_PRODUCT)
+    return solve + entries * size, each * entries
 
 
 def describe_for_axes(

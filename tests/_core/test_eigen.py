@@ -36,6 +36,23 @@ def test_every_route_finds_the_leading_pairs(spectrum, k, units):
         assert_close(vectors @ A, values[:, None] * vectors, 1e-8)
 
 
+def test_lanczos_gives_up_early_only_where_its_budget_is_hopeless():
+    def attempt(spectrum):
+        widths = []
+        found = krylov_eigenpairs(
+            lambda V: widths.append(len(V)) or V * spectrum, 2000, 5, spectrum, budget=150
+        )
+        return found, sum(widths)
+
+    found, products = attempt(np.linspace(2, 1, 2000))
+    assert found is None
+    assert products < 60
+    slow = np.arange(1, 2001) ** -0.4
+    found, products = attempt(slow)
+    assert_close(found[0], slow[:5])
+    assert products > 60
+
+
 @pytest.mark.parametrize("size", [70, 300])
 def test_a_few_pairs_of_a_matrix_that_falls_into_equal_blocks(size):
     A = np.kron(np.eye(size // 2), [[2.0, 1.0], [1.0, 2.0]])
