@@ -88,10 +88,5 @@ def moments_and_differences(X: Array, weights: Array) -> tuple[Moments | None, D
     ) -> tuple[Any, Differences]:
         return fold(lambda part: part, merge, (a[0], b[0])), merge_differences(a[1], b[1])
 
-    return reduce_rows(
-        _of_block,
-        merge_both,
-        X,
-        weights,
-        min_rows=2 * rows_per_block(X.shape[1], X),  # each product takes every other row
-    )
+    rows = rows_per_block(X.shape[1], X) * (2 if weights is None else 1)  # pairs halve a product
+    return reduce_rows(_of_block, merge_both, X, weights, min_rows=rows)

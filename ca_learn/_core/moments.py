@@ -212,5 +212,5 @@ def moments(
         part = of_block(stack([x, y], axis=1), w, label)
         return part and part._replace(eps=max(precision(x), precision(y)))
 
-    min_rows = 64 if diagonal else rows_per_block(d, X)
+    min_rows = max(64, 2**19 // d) if diagonal else rows_per_block(d, X)
     return reduce_rows(statistic, merge, X, second_view, weights, labels, min_rows=min_rows)
