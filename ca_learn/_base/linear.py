@@ -7,7 +7,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from ca_learn._base.estimator import Estimator
 from ca_learn._base.validation import finite_matrix
-from ca_learn._core.backend import Array, dense, less_row, like
+from ca_learn._core.backend import Array, add_row, dense, like
 from ca_learn._core.blocks import in_memory, is_streamed, map_rows
 
 
@@ -38,7 +38,7 @@ def reconstruct(scores: Array, patterns: Array, mean: Array = None) -> Array:
 
     def of_block(block: Array) -> Array:
         rebuilt = dense(block) @ patterns
-        return rebuilt if mean is None else less_row(rebuilt, -like(mean, block), in_place=True)
+        return rebuilt if mean is None else add_row(rebuilt, like(mean, block))
 
     # Blocks would cost a copy, which pays only if adding the mean is much of the work.
     if not is_streamed(scores) and (mean is None or patterns.shape[0] >= 64):

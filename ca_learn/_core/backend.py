@@ -1,6 +1,5 @@
 """What the array API lacks, and moving small arrays between host and device."""
 
-import operator
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -174,17 +173,33 @@ def scale_rows(rows: Array, factors: Array) -> Array:
     return rows * factors[:, None]
 
 
-def less_row(rows: Array, row: Array, in_place: bool = False) -> Array:
-    """rows - row. NumPy starts its inner loop anew for each, so short rows are run together."""
+def less_row(rows: Array, row: Array) -> Array:
+    """rows - row."""
+    if not _many_and_short(rows):
+        return rows - row
+    return _run_together(np.subtract, rows, row, np.empty(rows.shape, np.result_type(rows, row)))
+
+
+def add_row(rows: Array, row: Array) -> Array:
+    """rows += row."""
+    if _many_and_short(rows):
+        return _run_together(np.add, rows, row, rows)
+    rows += row
+    return rows
+
+
+def _many_and_short(rows: Array) -> bool:
     n, d = rows.shape
-    if type(rows) is not np.ndarray or d > 32 or n < 2048 or not rows.flags.c_contiguous:
-        return operator.isub(rows, row) if in_place else rows - row
-    result = rows if in_place else np.empty((n, d), np.result_type(rows, row))
-    whole, shape = n - n % 128, (-1, 128 * d)
+    return type(rows) is np.ndarray and n >= 2048 and d <= 32 and rows.flags.c_contiguous
+
+
+def _run_together(operation: np.ufunc, rows: Array, row: Array, out: Array) -> Array:
+    """NumPy starts its inner loop anew for each row, so short rows are joined into long ones."""
+    whole, shape = len(rows) - len(rows) % 128, (-1, 128 * rows.shape[1])
     repeated = row[None].repeat(128, axis=0).ravel()
-    np.subtract(rows[:whole].reshape(shape), repeated, result[:whole].reshape(shape))
-    result[whole:] = rows[whole:] - row
-    return result
+    operation(rows[:whole].reshape(shape), repeated, out[:whole].reshape(shape))
+    operation(rows[whole:], row, out[whole:])
+    return out
 
 
 def stack(parts: list[Array], axis: int = 0) -> Array:

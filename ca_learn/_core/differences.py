@@ -44,7 +44,8 @@ def _of_block(X: Array, weights: Array) -> tuple[Moments | None, Differences]:
         found, within = _in_pairs(X[:-1:2, :], X[1::2, :])
         scatter, weight = within + between, n - 1
         if n % 2:
-            found = fold(lambda part: part, merge, (found, block_moments(X[-1:, :])))
+            odd_row: Any = block_moments(X[-1:, :])
+            found = merge(found, odd_row)
     return found and found._replace(eps=eps), Differences(scatter, weight, first, last)
 
 

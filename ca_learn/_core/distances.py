@@ -10,12 +10,12 @@ from scipy.spatial.distance import cdist
 from ca_learn._core.backend import (
     EPS,
     Array,
+    add_row,
     at_least,
     cast,
     dense,
     double,
     float_type,
-    less_row,
     namespace,
     on_device,
     precision,
@@ -119,7 +119,7 @@ class Anchors:
             return cdist(block, self.points, "sqeuclidean")
         Y, rest = centred or self.centred(block)
         norms = self.norms if rest is None else self.norms + 2 * (self._rows @ rest)
-        return less_row(self._products(Y), -norms, in_place=True)
+        return add_row(self._products(Y), norms)
 
     def squared_distances(self, block: Array, centred: tuple[Array, Array] | None = None) -> Array:
         Y, rest = centred or self.centred(block)

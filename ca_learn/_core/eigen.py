@@ -192,7 +192,7 @@ def _lanczos(
     noise = beside(np.random.default_rng(0).uniform(-1, 1, (width, size)), reference)
     block = orthonormal_rows(noise)
     used = coupled = products = 0
-    next_test, tests = min(2 * k + 2 * width, capacity), []
+    next_test, first_test, last_test = min(2 * k + 2 * width, capacity), None, None
     while products < budget:
         new = slice(used, used + width)
         basis[new, :] = block
@@ -219,10 +219,11 @@ def _lanczos(
         unconverged = k - count(excess <= 1)
         if unconverged == 0:
             return copy(values[:k]), copy(ritz[:k, :]) @ known
-        tests.append((products, math.log(excess.max())))
-        if 4 * products > budget and products + _least_needed(tests[0], tests[-1]) > budget:
+        test = products, math.log(excess.max())
+        first_test = first_test or test
+        if 4 * products > budget and products + _least_needed(first_test, test) > budget:
             return None
-        wait = min(_least_needed(tests[-2:][0], tests[-1]), products / 4)
+        wait, last_test = min(_least_needed(last_test or test, test), products / 4), test
         next_test = products + max(unconverged, min(products, capacity) // 16, int(wait))
         if full:
             used, coupled = (k + capacity - width) // 2 - width // 2, 0

@@ -100,8 +100,7 @@ def block_moments(
     for Y, origin in _shifts(X, small, diagonal):
         if labels is None:
             shares = zeros(n, Y) + 1 if weights is None else cast(weights, Y.dtype)
-            totals = double(zeros(1, Y)) + n if weights is None else xp.sum(weights, keepdims=True)
-            sums = (shares @ Y)[None, :]
+            sums, totals = (shares @ Y)[None, :], xp.sum(double(shares), keepdims=True)
         else:
             sums, totals = group_sums(Y, codes, len(classes), weights)
         offsets = double(sums) / totals[:, None]

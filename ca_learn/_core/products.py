@@ -7,6 +7,7 @@ from scipy import sparse
 
 from ca_learn._core.backend import (
     Array,
+    add_row,
     cast,
     less_row,
     like,
@@ -70,7 +71,7 @@ def project(X: Array, mean: Array, weights: Array, bias: Array = None) -> Array:
             product = times_transpose(block)(weights.T).T
         else:
             product = centred_product(block, mean, weights)
-        return product if bias is None else less_row(product, -bias, in_place=True)
+        return product if bias is None else add_row(product, bias)
 
     # BLAS spreads a product over its threads only if each row gives it enough to do.
     if sparse.issparse(X) or (in_memory(X) and mean is None and weights.size > 64):

@@ -168,7 +168,7 @@ class BoundedAssignment(Reassignment):
         state = self.travel, self.fastest_travel, self.labels, self.upper, self.lower
         (doubtful,) = loops.in_doubt(*state).nonzero()
         if self.each_lower is not None:
-            half_gaps = np.sqrt(centre_gaps(centres)) * (0.5 - 1e-6)
+            half_gaps = np.sqrt(centre_gaps(self.centres)) * (0.5 - 1e-6)
 
         def of_part(part: slice) -> tuple[Array, Array]:
             rows = doubtful[part]

@@ -101,6 +101,7 @@ def _greedy_seeds(sample: Points, k: int, rng: np.random.Generator, seeds: Array
         bars = rows_of(closest, pool) * beside(rng.uniform(size=size), closest)
         from_pool = double(anchors.squared_distances(rows_of(rows, pool)))
         while len(chosen) < k:
+            # Negated, so that a NaN cannot refuse every candidate for ever.
             tried = to_numpy(~(bars > rows_of(closest, pool))).nonzero()[0][:trials]
             if len(tried) < trials:
                 break
