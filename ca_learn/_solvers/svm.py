@@ -21,17 +21,20 @@ from ca_learn._core.backend import (
     stack,
     to_numpy,
 )
+from ca_learn._core.blocks import add, reduce_rows
 from ca_learn._core.eigen import dense_cost
-from ca_learn._core.iteration import Step, Steps, run
+from ca_learn._core.iteration import Step, Steps
 from ca_learn._core.memory import fits_in_memory
 from ca_learn._core.products import worth_compiling
 from ca_learn._core.reduced_rank import leading_directions
 from ca_learn._core.threads import parallel_map
 from ca_learn._solvers import svm_interior, svm_smoothed
 from ca_learn._solvers.svm_interior import Problem, Solution, interior_point
+from ca_learn._solvers.svm_smoothed import Shared
 
 # The last digits cost the interior point method a step or two, and settle the support.
 _EXACT = 1e-9
+_ROUGH = 3e-4  # from this gap on, with about half of its steps to come, the plane hardly moves
 _EPOCHS = 4  # of coordinate descent between two looks at the duality gap
 _TYPICAL_ROUNDS = 25  # of those; easy problems take 5, and ill-scaled ones never end
 
@@ -73,8 +76,13 @@ def shared_span(rows: Array, n_problems: int) -> Array:
     return pad_rows(leading_directions(rows, n)[1], n)
 
 
-def solve(problem: Problem, tol: float, start: Solution | None = None) -> Steps:
-    """The state is a `Solution`. With `start`, its margins pick the first working set."""
+def solve(
+    problem: Problem, tol: float, start: Solution | None = None, shared: Shared | None = None
+) -> Steps:
+    """The state is a `Solution`. With `start`, its margins pick the first working set.
+
+    Problems that differ only in their signs may be given the same, at first empty, `shared`.
+    """
     rows = problem.rows
     n, d = rows.shape
     screened = is_large(rows) or (n > 8 * d and svm_interior.cost(n, d) > 2e8)
@@ -93,7 +101,7 @@ def solve(problem: Problem, tol: float, start: Solution | None = None) -> Steps:
                 break
         start, near = step.state, step.state.gap < 0.01
     if screened and d < n and not near:
-        for step in svm_smoothed.smoothed_newton(problem, tol):
+        for step in svm_smoothed.smoothed_newton(problem, tol, [] if shared is None else shared):
             yield step
         start = step.state
     yield from _at_once(problem, tol) if start is None else _working_sets(problem, start, tol)
@@ -166,13 +174,45 @@ def _descend(problem: Problem, tol: float, start: Solution | None) -> Steps:
         active = np.flatnonzero(free | np.where(alpha > 0, margins > 0.9, margins < 1.1))
 
 
+def _solve_lumped(
+    problem: Problem, chosen: np.ndarray, inside: np.ndarray, start: Solution, tol: float
+) -> tuple[Step, Array, bool]:
+    """As `_judge` finds it on all the rows; and whether the lumped problem was solved in full."""
+    rows, signs, costs = problem[:3]
+    groups, kept = np.where(chosen, -1, 2 * inside + (signs > 0)), np.count_nonzero(chosen)
+    lumps = (groups == np.unique(groups[~chosen])[:, None]) * costs
+    totals = lumps.sum(axis=1)
+    lumps /= totals[:, None]
+    sums = reduce_rows(lambda block, shares: dense(shares.T @ block), add, rows, lumps.T)
+    reduced = problem._replace(
+        rows=stack([rows[chosen], sums]),
+        signs=np.concatenate([signs[chosen], np.sign(lumps @ signs)]),
+        costs=np.concatenate([costs[chosen], totals]),
+    )
+
+    steps = interior_point(reduced, min(tol / 100, 1e-7), start, len(lumps))
+    missed = math.inf  # the share of the loss that the lumps hid, when last measured
+    for i, (found, loss, converged) in enumerate(steps):
+        finished = converged or i == 200
+        if not finished and (found.gap > _ROUGH or missed <= tol):
+            continue
+        alpha = found.alpha[kept:] @ (lumps > 0)
+        alpha[chosen] = found.alpha[:kept]
+        # A lump never costs more than its rows, so its bound holds for them too.
+        step, decisions = _judge(problem, found.w, found.b, alpha, loss * (1 - found.gap), tol)
+        before, missed = missed, step.state.gap - found.gap
+        if finished or missed > max(0.7 * before, 3 * tol):
+            break  # if rows are lacking, more digits would be wasted
+    return step, decisions, finished
+
+
 def _working_sets(problem: Problem, start: Solution, tol: float) -> Steps:
     """Solve exactly with the rows far from the margin lumped into their means.
 
     A lump's hinge equals the sum of its rows' while they all stay on their side, and any
     that crosses joins the working set, so the last solution is the whole problem's.
     """
-    rows, signs, costs = problem[:3]
+    rows, signs = problem[:2]
     chosen = np.zeros(len(signs), bool)
     excess = signs * (problem.decisions(start.w) + start.b) - 1
     inside, urgency = excess < 0, np.maximum(excess, 0) if problem.squared else np.abs(excess)
@@ -182,27 +222,12 @@ def _working_sets(problem: Problem, start: Solution, tol: float) -> Steps:
     reach = (lengths + np.median(lengths) + 1e-300) ** -1
     while True:
         chosen[np.argsort(np.where(chosen, np.inf, urgency * reach))[:size]] = True
-        groups = np.where(chosen, -1, 2 * inside + (signs > 0))
-        lumps = np.array([costs * (groups == g) for g in np.unique(groups[~chosen])]).reshape(
-            -1, len(signs)
-        )
-        totals = lumps.sum(axis=1)
-        lumps /= totals[:, None]
-        reduced = problem._replace(
-            rows=stack([rows[chosen], dense(lumps @ rows)]),
-            signs=np.concatenate([signs[chosen], np.sign(lumps @ signs)]),
-            costs=np.concatenate([costs[chosen], totals]),
-        )
-        found, loss, _ = run(interior_point(reduced, min(tol / 100, 1e-7), start, len(lumps)), 200)
-        alpha = found.alpha[np.count_nonzero(chosen) :] @ (lumps > 0)
-        alpha[chosen] = found.alpha[: np.count_nonzero(chosen)]
-        # A lump never costs more than its rows, so its bound holds for them too.
-        step, decisions = _judge(problem, found.w, found.b, alpha, loss * (1 - found.gap), tol)
+        step, decisions, finished = _solve_lumped(problem, chosen, inside, start, tol)
         excess = signs * decisions - 1
         urgency = np.where(inside, -excess, excess) - 1e9 * (inside & problem.squared)
         crossed = np.count_nonzero((urgency < -1e-9) & ~chosen)
         best = step if best is None or step.state.gap <= best.state.gap else best
-        yield best._replace(converged=best.converged or crossed == 0)
+        yield best._replace(converged=best.converged or (finished and crossed == 0))
         size = min(2 * crossed + 50, np.count_nonzero(chosen))
 
 

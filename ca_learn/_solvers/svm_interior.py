@@ -83,21 +83,50 @@ def free_rows(d: int) -> int:
     return max(100, int(6e7 * d / cost(d, d)))
 
 
-def _coordinates(problem: Problem) -> tuple[Array, Callable[[Array], Array]]:
-    """Dense rows with at most n columns and the same inner products, and the way back."""
+class _Coordinates(NamedTuple):
+    """Dense rows with fewer columns and the same inner products, and the maps of w."""
+
+    rows: Array
+    there: Callable[[Array], Array] = lambda w: w
+    back: Callable[[Array], Array] = lambda w: w
+
+    @classmethod
+    def along(cls, rows: Array, basis: Array) -> "_Coordinates":
+        return cls(rows, lambda w: w @ basis, lambda w: basis @ w)
+
+
+def _coordinates(problem: Problem, lumps: int) -> _Coordinates:
+    """With at most as many columns as rows."""
     rows, xp = problem.rows, namespace(problem.signs)
     n, d = rows.shape
     if d <= n:
-        return dense(rows) if problem.rest is None else dense(rows) - problem.rest, lambda w: w
+        rows = dense(rows) if problem.rest is None else dense(rows) - problem.rest
+        return _without_flat_columns(rows, lumps) if lumps else _Coordinates(rows)
     if not sparse.issparse(rows):
         basis, triangle = xp.linalg.qr(rows.T)
-        return triangle.T, lambda w: basis @ w
+        return _Coordinates.along(triangle.T, basis)
     # With an intercept, `rest` only moves b, but that is cheaper to keep than to undo.
     gram, along = dense(rows @ rows.T), rows @ problem.rest
     values, vectors = np.linalg.eigh(gram - along - along[:, None] + problem.rest @ problem.rest)
     kept = values > 1e-14 * values[-1]
     vectors, roots = vectors[:, kept], np.sqrt(values[kept])
-    return vectors * roots, lambda w: problem.combine(vectors @ (w / roots))
+    return _Coordinates(
+        vectors * roots,
+        lambda w: problem.decisions(w) @ vectors / roots,
+        lambda w: problem.combine(vectors @ (w / roots)),
+    )
+
+
+def _without_flat_columns(rows: np.ndarray, lumps: int) -> _Coordinates:
+    """Rare features are constant in a working set, so only the lumps give them any rank."""
+    d, last = rows.shape[1], len(rows) - lumps - 1
+    flat = (rows[:last] == rows[last]).all(axis=0)
+    if np.count_nonzero(flat) - lumps < 0.1 * d + 8:
+        return _Coordinates(rows)
+    within = np.linalg.qr(rows[last:, flat].T)[0]
+    narrow = np.hstack([rows.compress(~flat, axis=1), rows.compress(flat, axis=1) @ within])
+    identity = np.eye(d)
+    return _Coordinates.along(narrow, np.hstack([identity[:, ~flat], identity[:, flat] @ within]))
 
 
 def interior_point(
@@ -107,7 +136,7 @@ def interior_point(
 
     The last `lumps` rows stand for many, and are let nearer their bounds for it.
     """
-    rows, back = _coordinates(problem)
+    rows, there, back = _coordinates(problem, lumps)
     small = problem._replace(rows=rows, rest=None)
     xp, (n, d), costs = namespace(rows), rows.shape, problem.costs
     A = stack([rows, zeros((n, 1), rows) + float(problem.intercept)], axis=1)
@@ -119,8 +148,8 @@ def interior_point(
     # Rows: alpha and, for the hinge, 1 - alpha; their multipliers: surplus and shortfall.
     pairs = 1 if problem.squared else 2
     w, push_off = zeros(d + 1, A), 1.0
-    if start is not None and d == start.w.shape[0]:
-        w, push_off = np.r_[start.w, start.b], 0.1
+    if start is not None:
+        w, push_off = np.r_[there(start.w), start.b], 0.1
     barrier = at_least(costs / xp.max(costs[: n - lumps]), 1.0) ** -1
     side, margins = like(np.array([1.0, -1.0])[:pairs], A), A @ w
     slacks = xp.stack(

@@ -5,6 +5,7 @@ margin. The squared hinge is smooth already, and for that it is exact.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from ca_learn._solvers.svm_interior import Problem, Solution
 
 _WIDTHS = (2.0, 0.7, 0.22, 0.07)  # of the corner, in units of the margin
 _CALL = 1e6  # flops in the time that it takes to set up a product
+
+Shared = list[Any]
+"""What does not depend on the signs: `_curvature`, and its value for all the rows."""
 
 
 def cost(n: int, d: int) -> float:
@@ -70,15 +74,17 @@ def _line_search(
     return t
 
 
-def smoothed_newton(problem: Problem, tol: float) -> Steps:
+def smoothed_newton(problem: Problem, tol: float, shared: Shared) -> Steps:
     """Ends, unconverged, when it has done what it is good for."""
     rows, signs, costs = problem[:3]
     (n, d), top = rows.shape, np.inf if problem.squared else 1.0
-    curvature = _curvature(problem)
+    if not shared:
+        curvature = _curvature(problem)
+        shared[:] = curvature, curvature(np.arange(n))
+    curvature, gram = shared[0], shared[1].copy()
     w, b, margins = np.zeros(d), 0.0, np.zeros(n)
     ridge = np.r_[np.ones(d), not problem.intercept]
     curved = np.ones(n, bool)
-    gram = curvature(np.arange(n))
     # Rare features may have no row in the corner; a trace of the others keeps their steps short.
     damping = gram.diagonal() * (1e-12 if problem.squared else 1e-4)
     alpha, pulled, signed_costs = np.zeros(n), np.zeros(d), costs * signs

@@ -146,13 +146,15 @@ class LinearSVM(LinearClassifier):
         if (span := svm.shared_span(rows, len(design))) is not None:
             rows = rows @ span.T
 
+        shared: list[Any] | None = [] if design.all() else None
+
         def solver(i: int, start: Solution | None) -> Any:
             part = rows if len(members[i]) == len(used) else rows_of(rows, members[i])
             sides = (beside(a[members[i]], origin) for a in (design[i][codes], costs))
             problem = Problem(part, *sides, self.loss == "squared_hinge", self.fit_intercept, rest)  # type: ignore[call-arg]
             if start is not None and span is not None:
                 start = start._replace(w=span @ start.w)
-            yield from svm.solve(problem, self.tol, start)
+            yield from svm.solve(problem, self.tol, start, shared)
 
         def publish(model: "LinearSVM", solutions: list[Solution]) -> None:
             support = np.concatenate(

@@ -4,7 +4,9 @@ from scipy import sparse
 from sklearn.svm import SVC, LinearSVC
 
 from ca_learn import LinearSVM
-from ca_learn._solvers import svm
+from ca_learn._core.iteration import run
+from ca_learn._solvers import svm, svm_interior
+from ca_learn._solvers.svm_interior import Problem, interior_point
 from tests.helpers import assert_close, blobs
 
 
@@ -101,3 +103,26 @@ def test_mid_sized_problems_reach_the_optimum_by_either_route(monkeypatch, scale
     monkeypatch.setattr(svm, "is_large", lambda rows: False)
     exact = LinearSVM().fit(scale * X, y).loss_curve_[-1]
     assert model.loss_curve_[-1] == pytest.approx(exact, rel=1e-4)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_rare_features_and_several_classes_reach_the_optimum_of_each_class_alone(
+    monkeypatch, fit_intercept
+):
+    X, y = blobs(4000, 10, 3, separation=3)
+    X = np.hstack([X, np.random.default_rng(0).random((4000, 70)) < 1e-3])
+    monkeypatch.setattr(svm, "is_large", lambda rows: True)
+    model = LinearSVM(fit_intercept=fit_intercept, tol=1e-7).fit(X, y)
+    for c, coef in enumerate(model.coef_):
+        problem = Problem(X, 2.0 * (y == c) - 1, np.ones(len(X)), False, fit_intercept)
+        assert_close(coef, run(interior_point(problem, 1e-11), 100).state.w, 2e-3)
+
+
+def test_columns_that_only_the_lumps_vary_keep_their_inner_products():
+    rows = np.random.default_rng(0).normal(size=(60, 50))
+    rows[:-4, 20:] = rows[0, 20:]
+    narrow, there, back = svm_interior._without_flat_columns(rows, 4)
+    assert narrow.shape == (60, 25)
+    assert_close(narrow @ narrow.T, rows @ rows.T)
+    assert_close(there(rows[-1]), narrow[-1])
+    assert_close(back(narrow[-1]), rows[-1])
