@@ -138,7 +138,10 @@ def stacked_product(matrix: Array, slabs: Array) -> Array:
         else:
             np.matmul(matrix, slabs[part], out=out[part])
 
-    parallel_map(of_part, even_slices(m if n == 1 else n, n_threads()))
+    # Several parts to a thread, so that none waits for one that woke late.
+    parallel_map(
+        of_part, even_slices(m if n == 1 else n, min(4 * n_threads(), slabs.size // 2**17))
+    )
     return out
 
 

@@ -1,7 +1,7 @@
 """The Tucker decomposition. A factor is held as rows, (rank, size); None is a whole axis."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ca_learn._core.backend import (
@@ -14,6 +14,7 @@ from ca_learn._core.backend import (
     precision,
     squared_norms,
 )
+from ca_learn._core.blocks import add, reduce_rows
 from ca_learn._core.conventions import fix_signs
 from ca_learn._core.eigen import complete_rows
 from ca_learn._core.iteration import Step, Steps
@@ -56,7 +57,11 @@ def expand(core: Array, factors: Sequence[Array]) -> Array:
 
 def energy(T: Array) -> float:
     xp = namespace(T)
-    return float(xp.sum(double(squared_norms(xp.reshape(T, (T.shape[0], -1))))))
+
+    def of_block(block: Array) -> float:
+        return float(xp.sum(double(squared_norms(block))))
+
+    return reduce_rows(of_block, add, xp.reshape(T, (-1, T.shape[-1])), min_rows=4096)
 
 
 def _fibres(T: Array, axis: int) -> Array:
@@ -112,15 +117,24 @@ def n_mode_svd(T: Array, ranks: Ranks | float, sequential: bool) -> Decompositio
     return found if lowered == found.ranks else n_mode_svd(T, lowered, sequential)
 
 
-def sweep(T: Array, factors: list[Array]) -> Decomposition:
-    """Refit each factor to T projected on the others; the first axis goes last."""
-    factors = list(factors)
-    for j in reversed(range(T.ndim)):
-        if factors[j] is not None:
-            rank, projected = factors[j].shape[0], compress(T, factors[:j])
-            factors[j] = _factor(T, _leading_vectors(_fibres(projected, j), rank), rank)
-            T = multiply(T, factors[j], j)
-    return Decomposition(T, factors)
+def sweeps(T: Array, factors: list[Array]) -> Iterator[Decomposition]:
+    """Refit each factor in turn to T projected on the others; the first axis goes last.
+
+    Most of the work is the first product with T, so one is kept until its factor changes.
+    """
+    factors, held, reduced = list(factors), None, T
+    turns = [j for j in reversed(range(T.ndim)) if factors[j] is not None]
+    while True:
+        core = T
+        for turn, j in enumerate(turns):
+            if (coming := turns[turn + 1 :] + turns[:turn]) and held in (None, j):
+                # The least work for each turn that it serves. Reading T costs about a dozen ranks.
+                held = min(coming, key=lambda i: (factors[i].shape[0] + 12) / (coming.index(i) + 1))
+                reduced = multiply(T, factors[held], held)
+            core = compress(reduced, [None if i in (j, held) else U for i, U in enumerate(factors)])
+            rank = factors[j].shape[0]
+            factors[j] = _factor(T, _leading_vectors(_fibres(core, j), rank), rank)
+        yield Decomposition(multiply(core, factors[j], j) if turns else T, list(factors))
 
 
 def squared_error(T: Array, found: Decomposition, total: float) -> float:
@@ -137,9 +151,8 @@ def stopping_rule(tol: float, total: float, eps: float) -> Callable[[float, floa
 @on_own_threads
 def hooi(T: Array, ranks: Ranks | float, tol: float) -> Steps:
     """Higher-order orthogonal iteration; the loss is the squared error."""
-    total, found = energy(T), n_mode_svd(T, ranks, sequential=True)
-    settled, loss = stopping_rule(tol, total, precision(T)), squared_error(T, found, total)
-    while True:
-        found, previous = sweep(T, found.factors), loss
-        loss = squared_error(T, found, total)
+    total, start = energy(T), n_mode_svd(T, ranks, sequential=True)
+    settled, loss = stopping_rule(tol, total, precision(T)), squared_error(T, start, total)
+    for found in sweeps(T, start.factors):
+        previous, loss = loss, squared_error(T, found, total)
         yield Step(found, loss, settled(previous, loss))

@@ -15,7 +15,7 @@ from ca_learn._solvers.tucker import (
     multiply,
     n_mode_svd,
     stopping_rule,
-    sweep,
+    sweeps,
 )
 
 
@@ -28,7 +28,7 @@ def complete(T: Array, ranks: Ranks | float, tol: float) -> Steps:
 
     def update(filled: Array) -> tuple[Array, float]:
         nonlocal found
-        found = sweep(filled, found.factors)
+        found = next(sweeps(filled, found.factors))
         fitted = expand(*found)
         return xp.where(seen, T, fitted), energy(filled - fitted)
 

@@ -1,7 +1,10 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 
 from ca_learn import PCA, Tucker
+from ca_learn._solvers import tucker
 from tests.helpers import assert_close, assert_columns_match, assert_never_rises, low_rank
 
 
@@ -76,3 +79,18 @@ def test_shapes_that_do_not_fit_are_named():
         Tucker((2, 2)).fit(tensor())
     with pytest.raises(ValueError, match=r"shape \(7, 9\)"):
         Tucker().fit(tensor()).transform(tensor((3, 7, 9)))
+
+
+@pytest.mark.parametrize(
+    "ranks", [(3, 4, 2, 3), (None, 4, 2, 3), (2, 6, None, None), (3, None, None, None)]
+)
+def test_kept_products_change_no_sweep(ranks):
+    T = tensor((8, 7, 6, 5))
+    factors = tucker.n_mode_svd(T, ranks, True).factors
+    for found in islice(tucker.sweeps(T, list(factors)), 4):
+        for j in reversed(range(4)):
+            if ranks[j]:
+                others = tucker.compress(T, [*factors[:j], None, *factors[j + 1 :]])
+                factors[j] = unfolded_svd(others, j)[0][:, : ranks[j]].T
+                assert_columns_match(found.factors[j].T, factors[j].T)
+        assert_close(np.abs(found.core), np.abs(tucker.compress(T, factors)))
