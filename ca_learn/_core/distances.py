@@ -96,8 +96,9 @@ class Anchors:
         if sparse.issparse(Y) and not sparse.issparse(self._rows):
             return times_transpose(Y)(self._columns.T).T
         if Y is self._rows and isinstance(Y, np.ndarray) and Y.shape[1] > 64:
-            products = Y @ Y.T  # symmetric, and so at half the cost
-            return np.multiply(products, -2, out=products)
+            weights = self._weights[0]
+            products = weights.T @ weights  # symmetric, and so at half the cost
+            return np.multiply(products, -0.5, out=products)
         if Y.shape[0] < min(self._rows.shape[0], 128) and not sparse.issparse(self._rows):
             return threaded_product(-2 * Y, self._rows.T, wants_own_loops(self._rows))
         weights, used = self._weights

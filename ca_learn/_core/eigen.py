@@ -83,7 +83,7 @@ def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
         compiled = outgrows_cache(matrix, size**2)
         apply = partial(threaded_product, A=matrix.T, compiled=compiled)
         with serial_blas() if compiled else nullcontext():
-            if found := krylov_eigenpairs(apply, size, k, matrix, budget):
+            if found := krylov_eigenpairs(apply, size, k, matrix, budget, compiled=compiled):
                 return found
     # NumPy's and SciPy's BLAS threads would spin against each other.
     few = size > 32 and 4 * k <= size and not on_device(matrix)
@@ -141,13 +141,18 @@ def krylov_eigenpairs(
     reference: Array,
     budget: float = math.inf,
     eps: float = EPS,
+    compiled: bool = False,
 ) -> Eigenpairs | None:
     """Block Lanczos, to a residual tolerance; None if `budget` products won't suffice.
 
-    `eps` is the precision of the operator's arithmetic.
+    `eps` is the precision of the operator's arithmetic. If it runs `compiled` loops, they are
+    loaded anyway, and serve to orthogonalise too.
     """
     width = _block_width(k, 32) if on_device(reference) else _block_width(k)
-    found = _lanczos(apply, size, k, width, double(zeros(0, reference)), budget, eps)
+    with_width = partial(
+        _lanczos, apply, size, k, double(zeros(0, reference)), budget, eps, compiled
+    )
+    found = with_width(width)
     if found is None or k <= width:
         return found
     # A block sees at most `width` copies of an eigenvalue, so a tie that long may hide more.
@@ -156,7 +161,7 @@ def krylov_eigenpairs(
         values[: k - width] - values[width - 1 : -1] <= 100 * _tolerance(values, eps)[: k - width]
     )
     if np.any(tied & (values[: k - width] - values[-1] > 100 * eps * abs(values[0]))):
-        return _lanczos(apply, size, k, k, found[0], budget, eps)
+        return with_width(k)
     return found
 
 
@@ -182,7 +187,14 @@ def orthonormal_rows(rows: Array) -> Array:
 
 
 def _lanczos(
-    apply: Operator, size: int, k: int, width: int, reference: Array, budget: float, eps: float
+    apply: Operator,
+    size: int,
+    k: int,
+    reference: Array,
+    budget: float,
+    eps: float,
+    compiled: bool,
+    width: int,
 ) -> Eigenpairs | None:
     """With full reorthogonalisation and thick restarts."""
     xp = namespace(reference)
@@ -207,7 +219,7 @@ def _lanczos(
         residual = image - overlap @ known[used - overlap.shape[1] :, :]
         # A trace of noise opens new directions when the space so far is invariant.
         trace = EPS * xp.max(xp.abs(overlap)) / math.sqrt(size) + 1e-150
-        block = _normalise(residual + trace * xp.roll(noise, products, axis=1), known)
+        block = _normalise(residual + trace * xp.roll(noise, products, axis=1), known, compiled)
 
         full = used + width > capacity
         if products < next_test and not full:
@@ -242,10 +254,10 @@ def _least_needed(earlier: tuple[int, float], later: tuple[int, float]) -> float
     return left * (now - then) / max(2 * (before - left), 1e-9)
 
 
-def _normalise(block: Array, known: Array) -> Array:
+def _normalise(block: Array, known: Array, compiled: bool) -> Array:
     """Orthonormal rows that span `block`, orthogonal to the rows of `known`."""
     xp = namespace(block)
-    compiled = wants_own_loops(known)
+    compiled = compiled or wants_own_loops(known)
     for _ in range(4):
         along = threaded_product(threaded_product(block, known.T, compiled), known, compiled)
         block = (block - along) / xp.sqrt(squared_norms(block))[:, None]

@@ -99,7 +99,8 @@ class ImplicitCovariance(Covariance):
         if self.sketch is not None:
             return self._sketched(k, self.sketch)
         (X, rest), scale, (forward, backward) = self._stored, self.column_scale, self._products()
-        in_one_pass = outgrows_cache(X, n * d) and X.flags.c_contiguous
+        compiled = outgrows_cache(X, n * d)
+        in_one_pass = compiled and X.flags.c_contiguous
 
         def apply(rows: Array) -> Array:
             """On the smaller side: F'F or FF'."""
@@ -116,7 +117,9 @@ class ImplicitCovariance(Covariance):
                 found = operator_eigenpairs(apply, min(n, d), k, self.mean, eps)
         else:
             with serial_blas():
-                found = krylov_eigenpairs(apply, min(n, d), k, self.mean, self.budget, eps)
+                found = krylov_eigenpairs(
+                    apply, min(n, d), k, self.mean, self.budget, eps, compiled
+                )
             if found is None or found[0][-1] < max(RESOLVED, 1e3 * eps) * found[0][0]:
                 return self.explicit().scaled(self.column_scale).spectrum(k)
         if d <= n:

@@ -1,5 +1,6 @@
 """Kernel functions, and the n x n matrix of one, kept as the tiles of a triangle."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
 from ca_learn._core.backend import (
+    EPS,
     Array,
     cast,
     dense,
@@ -86,6 +88,11 @@ class Kernel(NamedTuple):
 
     def _rbf(self, exponent: Array) -> Array:
         xp = namespace(exponent)
+        if xp is np and exponent.size >= 2**19 and precision(exponent) == EPS and not self.less_one:
+            from ca_learn._core.kernel_loops import decay
+
+            decay(flat := exponent.ravel(), float(self.gamma))
+            return flat.reshape(exponent.shape)
         exponent *= -self.gamma
         function = xp.expm1 if self.less_one else xp.exp
         return function(exponent) if on_device(exponent) else function(exponent, out=exponent)
@@ -129,7 +136,9 @@ class SymmetricTiles:
 
     def __init__(self, column: Callable[[slice], Callable[[slice], Array]], X: Array) -> None:
         self.size, self._serial = X.shape[0], on_device(X)
-        parts = even_slices(self.size, -(-self.size // (8192 if self._serial else 512)))
+        # Long rows stream from memory faster, but each thread needs two strips to come out even.
+        side = 8192 if self._serial else min(max(self.size / (2 * n_threads()), 512), 1024)
+        parts = even_slices(self.size, math.ceil(self.size / side - 1e-9))
 
         def strip(last: int) -> list[tuple[slice, slice, Array, float]]:
             tile_at, xp = column(parts[last]), namespace(X)
@@ -139,9 +148,11 @@ class SymmetricTiles:
         longest_first = range(len(parts))[::-1]
         strips = map(strip, longest_first) if self._serial else parallel_map(strip, longest_first)
         found = [tile for tiles in strips for tile in tiles]
-        self.tiles = [tile[:3] for tile in found]
+        # Those on the diagonal serve once in a product, so they are dealt to the threads last.
+        self.tiles = sorted((tile[:3] for tile in found), key=lambda tile: tile[0] == tile[1])
         self.largest = float(np.max([tile[3] for tile in found]))
         self.eps = precision(found[0][2])
+        self.compiled = outgrows_cache(self.tiles[0][2], self.size**2 / 2)
         if not np.isfinite(self.largest):
             raise ValueError(
                 "The kernel or metric gave infinity or NaN. Check its parameters against "
@@ -176,18 +187,17 @@ class SymmetricTiles:
     def times(self, rows: Array) -> Array:
         """rows @ matrix, in float64."""
         rows = like(rows, self.tiles[0][2])
-        compiled = outgrows_cache(self.tiles[0][2], self.size**2 / 2)
 
         def of_tiles(part: slice) -> Array:
             total = zeros(rows.shape, rows)
             for i, j, tile in self.tiles[part]:
-                total[:, j] += thin_product(rows[:, i], tile, compiled)
+                total[:, j] += thin_product(rows[:, i], tile, self.compiled)
                 if i != j:
-                    total[:, i] += thin_product(rows[:, j], tile.T, compiled)
+                    total[:, i] += thin_product(rows[:, j], tile.T, self.compiled)
             return total
 
         lanes = 1 if self._serial or self.size <= 1024 else min(len(self.tiles) // 2, n_threads())
-        return double(parallel_fold(of_tiles, add, even_slices(len(self.tiles), lanes)))
+        return double(parallel_fold(of_tiles, add, [slice(i, None, lanes) for i in range(lanes)]))
 
     def diagonal(self) -> Array:
         blocks = sorted(

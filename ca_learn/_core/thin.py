@@ -50,8 +50,8 @@ def threaded_product(rows: Array, A: Array, compiled: bool = False) -> Array:
     """rows @ A, on our threads where BLAS would not use its own."""
     compiled = compiled and len(rows) <= MOST_VECTORS
     small = A.shape[0] * A.shape[1] * max(rows.shape[0], MOST_VECTORS) < 2**23
-    if not compiled and (small or on_device(A) or not blas_is_serial()):
-        return thin_product(rows, A, False)
+    if small or (not compiled and (on_device(A) or not blas_is_serial())):
+        return thin_product(rows, A, compiled)
     if compiled and A.flags.c_contiguous:
         parts = even_slices(len(A), n_threads())
         return parallel_fold(lambda part: thin_product(rows[:, part], A[part], True), add, parts)

@@ -53,6 +53,7 @@ class KernelAxes(NamedTuple):
 
 
 def _by_krylov(n: int, k: int) -> bool:
+    """Without the margin of `krylov_pays`, as a kernel's spectrum is seldom flat."""
     return krylov_cost(n, k, 2 * THIN_PRODUCT * n**2) < dense_cost(n, k)
 
 
@@ -93,7 +94,7 @@ def exact_axes(K: SymmetricTiles, weights: Array, k: int, rough: bool = False) -
     if _by_krylov(n, k):
         eps = 1e-4 if rough else max(K.eps, 1e-15)
         with serial_blas():
-            found = krylov_eigenpairs(apply, n, k, reference, max(n / 2, 500), eps)
+            found = krylov_eigenpairs(apply, n, k, reference, max(n / 2, 500), eps, K.compiled)
     if found is None:
         found = eigenpairs(centred_matrix(K, weights)[0], k)
     values, vectors = found

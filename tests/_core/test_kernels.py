@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from ca_learn._core.kernel_loops import decay
+from ca_learn._core.kernels import Kernel, kernel_matrix
+from tests.helpers import assert_close
+
+
+def test_the_compiled_exponential_loses_only_the_rounding_of_its_argument():
+    x = np.r_[0, np.geomspace(1e-18, 230, 100_001)]
+    decay(found := x.copy(), 3.0)
+    assert found[0] == 1
+    assert np.all(np.abs(found / np.exp(-3 * x) - 1) < 3e-16 * (2 + 3 * x))
+
+
+def test_the_compiled_exponential_underflows_and_keeps_nan():
+    decay(found := np.array([720, 1e300, np.inf, np.nan]), 1.0)
+    np.testing.assert_array_equal(found, [0, 0, 0, np.nan])
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_large_rbf_kernel_equals_its_definition(order):
+    rng = np.random.default_rng(0)
+    X, rows = np.asarray(rng.normal(size=(3100, 4)), order=order), rng.normal(size=(5, 3100))
+    kernel, expected = Kernel("rbf", 0.3), np.exp(-0.3 * cdist(X, X, "sqeuclidean"))
+    assert_close(kernel.against(X)(X[:200]), expected[:200], 1e-13)
+    assert_close(kernel_matrix(kernel, X).times(rows), rows @ expected, 1e-13)
