@@ -29,9 +29,9 @@ from ca_learn._solvers.linear_gaussian import LinearGaussian
 
 
 class GaussianModel(CovarianceEstimator, InvertibleTransformer):
-    """Subclasses fit `_gaussian`: the mean, loadings and noise, in the input's units."""
+    """Subclasses fit `_gaussian`: the arguments of `LinearGaussian`, in the input's units."""
 
-    _gaussian: tuple[Array, Array, Array]
+    _gaussian: tuple[Array, ...]
     mean_: Array
 
     def _describe(self, X: Array, weights: Array) -> Sample:
@@ -71,8 +71,8 @@ class GaussianModel(CovarianceEstimator, InvertibleTransformer):
         return (step._replace(loss=step.loss + log_scales) for step in steps)
 
     def _set_model(self, X: Array, model: LinearGaussian) -> None:
-        self._gaussian = model.mean, model.loadings, model.noise
-        self._store(X, mean_=model.mean, n_components_=model.loadings.shape[0])
+        self._gaussian = model.mean, model.rows, model.noise, model.lengths
+        self._store(X, mean_=model.mean, n_components_=model.rows.shape[0])
 
     def _model(self) -> LinearGaussian:
         self._require_fitted()

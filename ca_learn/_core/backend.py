@@ -1,5 +1,6 @@
 """What the array API lacks, and moving small arrays between host and device."""
 
+import math
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -125,8 +126,7 @@ def at_least(a: Array, floor: Any) -> Array:
 
 def reciprocal(a: Array) -> Array:
     """1 / a where a is positive, and zero elsewhere: null directions stay null."""
-    xp = namespace(a)
-    return cast(a > 0, a.dtype) / xp.where(a > 0, a, 1.0)
+    return 1 / namespace(a).where(a > 0, a, math.inf)
 
 
 def count(mask: Array) -> int:

@@ -53,6 +53,8 @@ class Moments(NamedTuple):
 
     @property
     def mean(self) -> Array:
+        if len(self.classes) == 1:
+            return self.origin + self.offsets[0, :]
         return self.origin + self.weights @ self.offsets / self.weight
 
     @property
@@ -105,10 +107,11 @@ def block_moments(
             sums, totals = group_sums(Y, codes, len(classes), weights)
         offsets = double(sums) / totals[:, None]
         if not small:
-            means, scatter = scale_rows(offsets, xp.sqrt(totals)), scatter_of(Y)
-            scatter -= cross_products(means, diagonal)
-            spread = scatter if diagonal else xp.linalg.diagonal(scatter)
-            if sparse.issparse(Y) or not xp.any(squared_norms(means.T) > allowed * spread):
+            between = cross_products(scale_rows(offsets, xp.sqrt(totals)), diagonal)
+            scatter = scatter_of(Y)
+            scatter -= between
+            lost, spread = (a if diagonal else xp.linalg.diagonal(a) for a in (between, scatter))
+            if sparse.issparse(Y) or not xp.any(lost > allowed * spread):
                 return Moments(n, classes, totals, double(origin), offsets, scatter, eps)
     scatter = scatter_of(Y - rows_of(cast(offsets, Y.dtype), codes))
     return Moments(n, classes, totals, double(origin), offsets, scatter, eps)

@@ -21,6 +21,7 @@ from ca_learn._core.backend import (
     on_device,
     precision,
     rows_of,
+    squared_norms,
     stack,
 )
 from ca_learn._core.blocks import add, row_blocks
@@ -155,9 +156,13 @@ class WideCovariance(FactoredCovariance):
         """Whether a product may be centred instead of the data, for a few digits at most."""
         if self._is_shifted or self.offsets.shape[0] > 1:
             return False
-        means = self.offsets[0, :] * (1.0 if self.column_scale is None else self.column_scale)
-        xp = namespace(means)
-        return bool(xp.sum(means * means) <= allowed * xp.sum(self.variances))
+        mean_square, spread = self._about_zero
+        return bool(mean_square <= allowed * spread)
+
+    @cached_property
+    def _about_zero(self) -> tuple[Array, Array]:
+        means = self.offsets[:1, :] * (1.0 if self.column_scale is None else self.column_scale)
+        return squared_norms(means)[0], namespace(means).sum(self.variances)
 
     def _side_by_side(self, function: Callable[[Run], Array], height: int, dtype: Any) -> Array:
         if on_device(self.origin):

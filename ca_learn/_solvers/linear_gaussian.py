@@ -29,11 +29,12 @@ class Posterior(NamedTuple):
 class LinearGaussian:
     """Every result comes through k x k systems, never the d x d covariance."""
 
-    def __init__(self, mean: Array, loadings: Array, noise: Array) -> None:
-        self.mean, self.loadings, self.noise = mean, loadings, noise
+    def __init__(self, mean: Array, rows: Array, noise: Array, lengths: Array = None) -> None:
+        """W is `rows`, times any `lengths`: PCA need not keep a scaled copy of its axes."""
+        self.mean, self.rows, self.noise, self.lengths = mean, rows, noise, lengths
         self.xp = namespace(mean)
         self._gain = noise**-0.5
-        self._identity = eye(loadings.shape[0], mean)
+        self._identity = eye(rows.shape[0], mean)
         self._log_noise = self.xp.log(2 * math.pi * noise)
 
     @classmethod
@@ -42,7 +43,11 @@ class LinearGaussian:
     ) -> "LinearGaussian":
         """PPCA's closed form, from the leading eigenpairs of the covariance."""
         lengths = namespace(mean).sqrt(at_least(variances - noise, 0.0))
-        return cls(mean, axes * lengths[:, None], 0 * mean + noise)
+        return cls(mean, axes, 0 * mean + noise, lengths)
+
+    @property
+    def loadings(self) -> Array:
+        return self.rows if self.lengths is None else self.rows * self.lengths[:, None]
 
     @cached_property
     def _whitened(self) -> Array:

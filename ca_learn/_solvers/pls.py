@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ca_learn._core.backend import Array, eye, pad_rows, reciprocal, scale_rows
 from ca_learn._core.conventions import signs
@@ -13,6 +14,7 @@ from ca_learn._core.eigen import ONE_VECTOR
 from ca_learn._core.reduced_rank import leading_directions
 from ca_learn._core.threads import serial_blas
 from ca_learn._core.whitening import Whitening
+from ca_learn._core.wide import WideCovariance
 from ca_learn._solvers.canonical import Views, regress_on
 from ca_learn._solvers.regression import by_eigenvectors, regress_by_moments
 
@@ -42,8 +44,10 @@ def _deflation(x: Covariance, cross: Array, k: int) -> tuple[Array, ...]:
     weights, rotations, loadings = np.zeros((3, k, cross.shape[1]))
     slopes, variances = np.zeros((k, len(cross))), np.zeros(k)
     noise, floor = x.rounding + 1e-14 * x.diagonal(), 1e-26 * np.vdot(cross, cross)
+    # SciPy's is quicker to call, but on a large matrix its threads would spin against NumPy's.
+    eigh = lapack.dsyevd if len(cross) <= 16 else np.linalg.eigh
     for j in range(k):
-        values, left = np.linalg.eigh(cross @ cross.T)
+        values, left, *_ = eigh(cross @ cross.T)
         if values[-1] <= floor:
             break  # Y has nothing left that X explains
         w = left[:, -1] / values[-1] ** 0.5 @ cross
@@ -59,7 +63,7 @@ def _deflation(x: Covariance, cross: Array, k: int) -> tuple[Array, ...]:
 
 def pls(views: Views, method: str, k: int, n: float, eps: float) -> Directions:
     x = views.x
-    if isinstance(x, FactoredCovariance) and _row_space_pays(x, method, k):
+    if isinstance(x, WideCovariance) and _row_space_pays(x, method, k):
         found = _in_row_space(x, views.y, method, k, n)
     else:
         found = _directions(views, method, k, n)
@@ -69,7 +73,7 @@ def pls(views: Views, method: str, k: int, n: float, eps: float) -> Directions:
     return found
 
 
-def _row_space_pays(x: FactoredCovariance, method: str, k: int) -> bool:
+def _row_space_pays(x: WideCovariance, method: str, k: int) -> bool:
     """Whether the products of the rows cost less than two passes over X for each component."""
     n, d = x.shape
     passes = {"regression": 2 * k, "svd": 0, "orthonormal": math.inf}[method]
@@ -77,19 +81,22 @@ def _row_space_pays(x: FactoredCovariance, method: str, k: int) -> bool:
 
 
 def _in_row_space(
-    x: FactoredCovariance, y: FactoredCovariance, method: str, k: int, n: float
+    x: WideCovariance, y: WideCovariance, method: str, k: int, n: float
 ) -> Directions:
     """Every direction lies in the span of the rows of X, so wide data are solved there."""
     with serial_blas():
-        rounding = np.full(x.shape[0], x.rounding.mean())
-        white = Whitening(MatrixCovariance(x.row_products(), rounding))
+        products = x.row_products()
+        # Centring left one direction null. Filled in, it spares the search for null ones.
+        products += products.trace() / len(products) * np.outer(x.row_scale, x.row_scale)
+        white = Whitening(MatrixCovariance(products, np.full(len(products), x.rounding.mean())))
         coordinates = np.hstack([white.root().T, y.rows])
         within = FactoredCovariance(coordinates, np.r_[np.zeros(white.rank), y.rounding])
         found = _directions(Views(within, white.rank), method, k, n)
         combinations = np.vstack([found.weights, found.x_loadings]) @ white.rows(0)
-    weights, loadings = np.split(x.combine(combinations), 2)
-    rotations = found.rotations @ np.linalg.pinv(found.weights) @ weights  # the same span
-    return found._replace(weights=weights, rotations=rotations, x_loadings=loadings)
+    weights, loadings = x.combine(combinations).reshape(2, k, -1)
+    # The weights span the rotations: they are orthonormal, or else parallel to them.
+    mixing = found.rotations @ found.weights.T * (np.eye(k) if method == "orthonormal" else 1)
+    return found._replace(weights=weights, rotations=mixing @ weights, x_loadings=loadings)
 
 
 def _directions(views: Views, method: str, k: int, n: float) -> Directions:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from ca_learn._core.backend import EPS, Array, count, namespace, pad_rows, to_numpy
-from ca_learn._core.conventions import fix_signs
+from ca_learn._core.conventions import fix_signs, signs
 from ca_learn._core.covariance import Covariance
 from ca_learn._core.eigen import complete_rows
 from ca_learn._core.reduced_rank import leading_directions
@@ -38,7 +38,9 @@ def principal_axes(covariance: Covariance, k: int, eps: float) -> Axes:
         remainder = 0.0
     elif remainder < (1e-3 if eps > EPS else 1e-8) * total:  # the subtraction cancelled
         remainder = covariance.variance_past(k, remainder)
-    return Axes(pad_rows(values, k), fix_signs(complete_rows(axes, k), eps), remainder)
+    axes = complete_rows(axes, k)
+    axes *= signs(axes, eps)[:, None]  # in place, as wide axes are large
+    return Axes(pad_rows(values, k), axes, remainder)
 
 
 def count_for_share(found: Axes, share: float) -> int:

@@ -71,8 +71,9 @@ class PLS(RegressorMixin, TwoViewEstimator):
             most, limits = min(d, self._y_width), "min(n_samples, n_features, n_targets)"
         k, deviations = component_count(self.n_components, 2, most, n, limits), S.deviations()
         units = deviations * (n / (n - 1)) ** 0.5 if self.scale else 1.0 * (deviations > 0)
-        factors, variances = reciprocal(units), (deviations * reciprocal(units)) ** 2
-        found = pls(Views(S.scaled(factors), d), self.method, k, n, sample.eps)
+        factors = reciprocal(units)
+        views = Views(S.scaled(factors), d)
+        found = pls(views, self.method, k, n, sample.eps)
         y_rotations = (
             np.linalg.pinv(found.y_weights @ found.y_loadings.T) @ found.y_weights
             if self.method == "regression"
@@ -99,8 +100,8 @@ class PLS(RegressorMixin, TwoViewEstimator):
             y_rotations_=y_rotations.T,
             y_loadings_=found.y_loadings.T,
             vip_=np.sqrt(d * shares @ found.weights**2),
-            explained_variance_ratio_=x_explained * reciprocal(np.sum(variances[:d])),
-            y_explained_variance_ratio_=y_explained * reciprocal(np.sum(variances[d:])),
+            explained_variance_ratio_=x_explained * reciprocal(views.x.diagonal().sum()),
+            y_explained_variance_ratio_=y_explained * reciprocal(views.y.diagonal().sum()),
         )
 
     def score(self, X: Array, y: Array, sample_weight: Array = None) -> float:

@@ -47,7 +47,7 @@ def _own_score(split: Split, sizes: np.ndarray) -> list[float]:
 def _nested_likelihood(split: Split, sizes: np.ndarray) -> list[float]:
     """PPCA's density needs only the test rows' mean squares along the axes, and in all."""
     model = split.fit(sizes.max())
-    (axes, precisions, factors), (mean, _, noise) = model._subspace, model._gaussian
+    (axes, precisions, factors), (mean, _, noise, *_) = model._subspace, model._gaussian
     if not precisions.all():
         return _own_score(split, sizes)
     rows, variances, d = (double(dense(split.test[0])) - mean) * factors, 1 / precisions, len(mean)
