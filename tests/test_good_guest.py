@@ -242,3 +242,39 @@ def test_fits_leave_the_process_alone_and_small_ones_compile_nothing():
         print("numba" in sys.modules, state() == before)
     """)
     assert printed.splitlines() == ["[] True", "True True"]
+
+
+@pytest.mark.skipif(
+    n_threads() < 2
+    or {info["internal_api"] for info in threadpool_info() if info["user_api"] == "blas"}
+    != {"openblas"},
+    reason="only OpenBLAS, with several threads, has idle ones that spin",
+)
+def test_passes_on_our_threads_leave_those_of_blas_asleep():
+    printed = in_a_fresh_process(
+        """
+        import time, numpy as np, psutil, ca_learn as ca
+        from ca_learn._base.validation import sum_of_squares
+        from ca_learn._core.backend import positive_solver
+        from ca_learn._core.sampling import draw_rows
+        process = psutil.Process()
+        blas = {thread.id for thread in process.threads()} - {process.pid}
+
+        def busy():
+            time.sleep(0.3)
+            return sum(t.user_time + t.system_time for t in process.threads() if t.id in blas)
+
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(600, 1500))
+        far = (X + 1000).astype(np.float32)
+        pca, square = ca.PCA(100).fit(far), X @ X.T
+        before = busy()
+        pca.transform(far), sum_of_squares(X[:20]), draw_rows(X, None, 100, rng)
+        positive_solver(square)(X)
+        after = busy()
+        X @ X.T
+        print(after == before, busy() > after)
+    """,
+        OPENBLAS_THREAD_TIMEOUT="28",
+    )  # its default
+    assert printed == "True True\n"

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -20,16 +19,28 @@ from ca_learn._core.backend import (
     like,
     namespace,
     on_device,
+    precision,
     to_numpy,
 )
 from ca_learn._core.blocks import add, is_streamed, reduce_rows
-from ca_learn._core.threads import serial_blas
+
+_SERIAL_DOT = 8192  # a longer one wakes BLAS's threads, which then spin against ours
+# For each precision, the sums of squares that keep their digits and leave room to add more.
+_SQUARES = {
+    float(limits.eps): (float(limits.smallest_normal / limits.eps), float(limits.max / 16))
+    for limits in (np.finfo(np.float32), np.finfo(np.float64))
+}
 
 
 def as_matrix(X: Any, name: str = "X") -> Array:
     """A 2-D float32 or float64 array, CSR if sparse. Its values are not looked at."""
-    if is_pandas_dataframe(X) and all(
-        isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in set(X.dtypes.to_numpy())
+    if (
+        type(X) is not np.ndarray
+        and is_pandas_dataframe(X)
+        and all(
+            isinstance(dtype, np.dtype) and dtype.kind in "fiu"
+            for dtype in set(X.dtypes.to_numpy())
+        )
     ):
         X = X.to_numpy()  # check_array would look at each column several times
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
@@ -90,15 +101,18 @@ def sum_of_squares(block: Array) -> float:
     if on_device(block):
         return float(namespace(block).linalg.vector_norm(block)) ** 2
     flat = block.ravel("K")
-    with serial_blas() if len(flat) > 2**17 else nullcontext():  # or its threads would spin on
+    if len(flat) <= _SERIAL_DOT:
         return float(np.vdot(flat, flat))
+    whole = len(flat) - len(flat) % _SERIAL_DOT
+    runs, rest = flat[:whole].reshape(-1, _SERIAL_DOT), flat[whole:]
+    with np.errstate(all="ignore"):  # the caller judges the total
+        return float(np.vecdot(runs, runs).sum() + np.vdot(rest, rest))
 
 
 def can_be_squared(total: float, X: Array, fitting: bool) -> bool:
     """Whether values of X's type, with this sum of squares, are fit for use."""
-    limits = namespace(X).finfo(float_type(X))
-    floor = float(limits.smallest_normal) / float(limits.eps) if fitting else 0.0
-    return floor <= total < float(limits.max) / 16
+    floor, ceiling = _SQUARES[precision(X)]
+    return floor * fitting <= total < ceiling
 
 
 def check_values(
@@ -109,6 +123,8 @@ def check_values(
         message = nan_error() if nan_error else ""
         check = partial(_checked_chunk, name=name, message=message)
         return X.map_blocks(check, meta=X._meta), False
+    if type(X) is np.ndarray and X.size <= 2**17 and can_be_squared(sum_of_squares(X), X, fitting):
+        return X, False  # on a small table, cutting blocks would take longer than the check
     values = X.data if sparse.issparse(X) else X
     if not on_device(X) and values.flags.f_contiguous:
         values = values.T

@@ -10,6 +10,8 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from ca_learn._core.threads import scipy_threads
+
 Array: TypeAlias = Any
 """An array of any namespace; where a function says so, a sparse or Dask one too."""
 
@@ -251,9 +253,15 @@ def group_sums(
 def positive_solver(matrix: Array, overwrite: bool = False) -> Callable[[Array], Array]:
     """A function that solves systems with this positive definite matrix."""
     if not on_device(matrix):
-        factor, failed = lapack.dpotrf(matrix.T, clean=False, overwrite_a=overwrite)
+        with scipy_threads(len(matrix)):
+            factor, failed = lapack.dpotrf(matrix.T, clean=False, overwrite_a=overwrite)
+
+        def solve(right: Array) -> Array:
+            with scipy_threads(len(factor), right.size // len(factor)):
+                return lapack.dpotrs(factor, right)[0]
+
         if not failed:
-            return lambda right: lapack.dpotrs(factor, right)[0]
+            return solve
         if overwrite:
             raise ValueError("The kernel matrix is not positive definite to rounding. Raise alpha.")
     return lambda right: namespace(matrix).linalg.solve(matrix, right)

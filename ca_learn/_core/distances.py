@@ -77,14 +77,19 @@ class Anchors:
         return max(1e-7, 1e3 * precision(self.points)) * self.radius2
 
     @cached_property
-    def _weights(self) -> tuple[Array, Array]:
-        """-2 points', and the columns that it keeps if many are zero in every point."""
+    def _used(self) -> np.ndarray | None:
+        """The columns to keep, if many are zero in every point."""
         rows = self._rows
-        if sparse.issparse(rows):
-            return (-2 * rows.T).tocsr(), None
-        if not on_device(rows) and len(rows) >= 256 and (used := rows.any(axis=0)).mean() < 0.85:
-            return -2 * rows.compress(used, axis=1).T, np.flatnonzero(used)
-        return -2 * rows.T, None
+        many = isinstance(rows, np.ndarray) and len(rows) >= 256
+        return np.flatnonzero(used) if many and (used := rows.any(axis=0)).mean() < 0.85 else None
+
+    def _in_used(self, rows: Array) -> Array:
+        return rows if self._used is None else rows.take(self._used, axis=1, mode="clip")
+
+    @cached_property
+    def _weights(self) -> Array:
+        weights = -2 * self._in_used(self._rows).T
+        return weights.tocsr() if sparse.issparse(weights) else weights
 
     @cached_property
     def _columns(self) -> np.ndarray:
@@ -96,15 +101,12 @@ class Anchors:
         if sparse.issparse(Y) and not sparse.issparse(self._rows):
             return times_transpose(Y)(self._columns.T).T
         if Y is self._rows and isinstance(Y, np.ndarray) and Y.shape[1] > 64:
-            weights = self._weights[0]
-            products = weights.T @ weights  # symmetric, and so at half the cost
-            return np.multiply(products, -0.5, out=products)
+            Y = self._in_used(Y)
+            products = Y @ Y.T  # symmetric, and so at half the cost
+            return np.multiply(products, -2, out=products)
         if Y.shape[0] < min(self._rows.shape[0], 128) and not sparse.issparse(self._rows):
             return threaded_product(-2 * Y, self._rows.T, wants_own_loops(self._rows))
-        weights, used = self._weights
-        if used is not None:
-            Y = Y.take(used, axis=1, mode="clip")
-        return dense(Y @ weights)
+        return dense(self._in_used(Y) @ self._weights)
 
     def centred(self, block: Array) -> tuple[Array, Array]:
         if block is self.points and not sparse.issparse(block):

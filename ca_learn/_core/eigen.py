@@ -29,7 +29,7 @@ from ca_learn._core.backend import (
 )
 from ca_learn._core.memory import require_square
 from ca_learn._core.thin import outgrows_cache, threaded_product, wants_own_loops
-from ca_learn._core.threads import serial_blas
+from ca_learn._core.threads import scipy_threads, serial_blas
 
 Operator = Callable[[Array], Array]
 Eigenpairs = tuple[Array, Array]
@@ -82,7 +82,7 @@ def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
         budget = dense_cost(size, k) / (product + _overhead(size, k))
         compiled = outgrows_cache(matrix, size**2)
         apply = partial(threaded_product, A=matrix.T, compiled=compiled)
-        with serial_blas() if compiled else nullcontext():
+        with serial_blas():
             if found := krylov_eigenpairs(apply, size, k, matrix, budget, compiled=compiled):
                 return found
     # NumPy's and SciPy's BLAS threads would spin against each other.
@@ -177,8 +177,10 @@ def orthonormal_rows(rows: Array) -> Array:
         # Cholesky of the Gram matrix, twice, is as good as Householder's reflections while
         # the rows are far from dependent, and it runs on matrix products.
         with np.errstate(all="ignore"):
-            factor, failed = lapack.dpotrf(gram := double(rows @ rows.T), lower=True)
-            inverse = lapack.dtrtri(factor, lower=True)[0]
+            gram = double(rows @ rows.T)
+            with scipy_threads(len(gram)):
+                factor, failed = lapack.dpotrf(gram, lower=True)
+                inverse = lapack.dtrtri(factor, lower=True)[0]
             condition = np.sum(inverse**2 * gram.diagonal())
         if not failed and condition * precision(rows) < 1e-3 and np.isfinite(gram).all():
             rows = like(inverse, rows) @ rows

@@ -15,6 +15,7 @@ from ca_learn._core.backend import (
     cast,
     count,
     dense,
+    device,
     double,
     group_sums,
     is_dask,
@@ -101,8 +102,13 @@ def block_moments(
 
     for Y, origin in _shifts(X, small, diagonal):
         if labels is None:
-            shares = zeros(n, Y) + 1 if weights is None else cast(weights, Y.dtype)
-            sums, totals = (shares @ Y)[None, :], xp.sum(double(shares), keepdims=True)
+            shares = (
+                xp.ones(n, dtype=Y.dtype, device=device(Y))
+                if weights is None
+                else cast(weights, Y.dtype)
+            )
+            sums = (shares @ Y)[None, :]
+            totals = double(zeros(1, Y)) + (n if weights is None else xp.sum(double(shares)))
         else:
             sums, totals = group_sums(Y, codes, len(classes), weights)
         offsets = double(sums) / totals[:, None]

@@ -1,6 +1,7 @@
 """Products of the data with a few vectors, and centring that keeps sparse data sparse."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +19,7 @@ from ca_learn._core.backend import (
 )
 from ca_learn._core.blocks import in_memory, map_rows, row_major
 from ca_learn._core.thin import outgrows_cache, threaded_product
-from ca_learn._core.threads import even_slices, n_threads, parallel_map
+from ca_learn._core.threads import blas_is_serial, even_slices, n_threads, parallel_map, serial_blas
 
 Product = Callable[[Array], Array]
 
@@ -74,9 +75,12 @@ def project(X: Array, mean: Array, weights: Array, bias: Array = None) -> Array:
         return product if bias is None else add_row(product, bias)
 
     # BLAS spreads a product over its threads only if each row gives it enough to do.
-    if sparse.issparse(X) or (in_memory(X) and mean is None and weights.size > 64):
+    by_blas = in_memory(X) and mean is None and weights.size > 64 and not blas_is_serial()
+    if by_blas or sparse.issparse(X):
         return of_block(X)
-    return map_rows(of_block, X, width=k, min_rows=min(4 * k, 1024))
+    return map_rows(
+        of_block, X, width=k, min_rows=max(min(4 * k, 1024), 2**19 // (X.shape[1] + 4 * k))
+    )
 
 
 def _little_cancels(X: Array, mean: Array, weights: Array) -> bool:
@@ -84,8 +88,9 @@ def _little_cancels(X: Array, mean: Array, weights: Array) -> bool:
     if len(X) < 32:
         return False
     mean, some = cast(mean, X.dtype), X[:: len(X) // 3]
-    products = np.vstack([mean, some, some - mean]) @ weights
-    after, before = np.split(products[1:], 2)
+    with serial_blas() if weights.size > 2**13 else nullcontext():  # or its threads would spin on
+        products = np.concatenate([mean[None], some, some - mean]) @ weights
+    after, before = products[1 : len(some) + 1], products[len(some) + 1 :]
     errors = np.abs(after - products[0] - before).max(axis=0)
     return bool(np.all(errors <= precision(X) ** 0.75 / 2 * np.abs(before).max(axis=0)))
 

@@ -18,6 +18,7 @@ from ca_learn._core.backend import (
 )
 from ca_learn._core.blocks import reduce_chunks
 from ca_learn._core.products import project
+from ca_learn._core.threads import serial_blas
 
 
 class Draw(NamedTuple):
@@ -27,6 +28,7 @@ class Draw(NamedTuple):
     keys: Array  # ascending
 
 
+@serial_blas()  # a pass on our own threads usually follows
 def draw_rows(
     X: Array,
     weights: Array,

@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache, wraps
 from typing import Any, TypeVar
@@ -74,6 +74,16 @@ def serial_blas() -> Iterator[None]:
             if not _shared.holders:
                 for library, n in zip(_blas_libraries(), _shared.saved, strict=False):
                     library.set_num_threads(n)
+
+
+def scipy_threads(size: int, columns: int | None = None) -> AbstractContextManager[None]:
+    """For SciPy to factorise a matrix of this size, or to solve for some `columns`.
+
+    It brings a BLAS of its own, whose threads then spin against NumPy's for a tenth of a
+    second. Only work that would take longer than that may wake them.
+    """
+    flops = size**2 * (size / 3 if columns is None else 2 * columns)
+    return serial_blas() if size >= 32 and flops < 8e9 and not blas_is_serial() else nullcontext()
 
 
 def on_own_threads(

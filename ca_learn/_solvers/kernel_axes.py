@@ -34,7 +34,7 @@ from ca_learn._core.memory import require_square
 from ca_learn._core.moments import block_moments, merge, require_moments
 from ca_learn._core.products import project
 from ca_learn._core.sample import describe_for_axes, from_moments
-from ca_learn._core.threads import serial_blas
+from ca_learn._core.threads import scipy_threads, serial_blas
 
 USE_LANDMARKS = "Set n_landmarks, for instance to 1000, which takes memory linear in the rows."
 
@@ -138,12 +138,13 @@ def feature_map(landmark_kernel: Array) -> Array:
 
 def pivoted_feature_map(K: SymmetricTiles) -> tuple[np.ndarray, np.ndarray]:
     """Landmarks that span every row to rounding, and their map, by pivoted Cholesky."""
-    factor, pivots, rank, _ = lapack.dpstrf(
-        K.to_matrix().T, 1e-12 * K.largest, lower=True, overwrite_a=True
-    )
-    if rank == 0:
-        return pivots[:1] - 1, np.zeros((1, 1))
-    return pivots[:rank] - 1, lapack.dtrtri(np.tril(factor[:rank, :rank]), lower=True)[0]
+    with scipy_threads(K.size):
+        factor, pivots, rank, _ = lapack.dpstrf(
+            K.to_matrix().T, 1e-12 * K.largest, lower=True, overwrite_a=True
+        )
+        if rank == 0:
+            return pivots[:1] - 1, np.zeros((1, 1))
+        return pivots[:rank] - 1, lapack.dtrtri(np.tril(factor[:rank, :rank]), lower=True)[0]
 
 
 def landmark_axes(

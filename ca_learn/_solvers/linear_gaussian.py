@@ -58,12 +58,16 @@ class LinearGaussian:
         return _invert(self._identity + self._whitened @ self._whitened.T)
 
     @cached_property
+    def _to_means(self) -> Array:
+        return self._complete[0] @ self._whitened
+
+    @cached_property
     def _grams(self) -> Array:
         return masked_grams(self._whitened)
 
     def regression_weights(self) -> Array:
         """B with E[z | x] = B (x - mean)."""
-        return self._complete[0] @ self._whitened * self._gain
+        return self._to_means * self._gain
 
     def posterior(self, block: Array, gaps: bool, batch: int = 0) -> Posterior:
         """`batch` is the number of rows in the whole job, of which this is a block."""
@@ -79,7 +83,7 @@ class LinearGaussian:
             log_det = log_det + seen @ self._log_noise
         else:
             covariances, log_det = self._complete
-            means = Y @ self._whitened.T @ covariances
+            means = Y @ self._to_means.T
             Y -= means @ self._whitened
             log_det = log_det + xp.sum(self._log_noise)
         # As a sum of squares, the Mahalanobis distance cannot cancel.

@@ -72,12 +72,8 @@ def smacof(
     if weights is not None:  # the constant fills the Laplacian's null space
         solve = positive_solver(np.diag(weights.sum(axis=1)) - weights + weights.mean())
     if monotone is None:
-        size = (
-            np.vdot(
-                dissimilarities, dissimilarities if weights is None else dissimilarities * weights
-            )
-            / 2
-        )
+        weighted = dissimilarities if weights is None else dissimilarities * weights
+        size = np.vecdot(dissimilarities, weighted).sum() / 2  # by rows, so no BLAS thread wakes
     else:
         size = monotone.totals.sum()
 

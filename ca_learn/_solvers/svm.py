@@ -22,7 +22,7 @@ from ca_learn._core.backend import (
     to_numpy,
 )
 from ca_learn._core.blocks import add, reduce_rows
-from ca_learn._core.eigen import dense_cost
+from ca_learn._core.eigen import dense_cost, orthonormal_rows
 from ca_learn._core.iteration import Step, Steps
 from ca_learn._core.memory import fits_in_memory
 from ca_learn._core.products import worth_compiling
@@ -69,9 +69,11 @@ def _round_cost(rows: Array) -> float:
 def shared_span(rows: Array, n_problems: int) -> Array:
     """Orthonormal rows that span wide data, if solving within them saves time; else None."""
     n, d = rows.shape
-    if d < 2 * n or not isinstance(rows, np.ndarray) or rows.size < 2**14:
+    if d <= n or not isinstance(rows, np.ndarray):
         return None
-    if 3 * n * n * d + dense_cost(n, n) > n_problems * 5 * _round_cost(rows):
+    if not is_large(rows):  # each problem would find its own
+        return orthonormal_rows(rows) if n_problems > 1 else None
+    if d < 2 * n or 3 * n * n * d + dense_cost(n, n) > n_problems * 5 * _round_cost(rows):
         return None
     return pad_rows(leading_directions(rows, n)[1], n)
 

@@ -24,7 +24,7 @@ from ca_learn._core.backend import (
     to_numpy,
     zeros,
 )
-from ca_learn._core.blocks import map_rows
+from ca_learn._core.blocks import add, map_rows, reduce_rows
 from ca_learn._core.products import centre
 from ca_learn._core.threads import serial_blas
 from ca_learn._solvers import svm
@@ -200,7 +200,9 @@ class LinearSVM(LinearClassifier):
 
     def _centred(self, X: Array, costs: np.ndarray) -> tuple[Array, Array, Array]:
         X = double(X)
-        origin = beside(costs / costs.sum(), X) @ X if self.fit_intercept else zeros(X.shape[1], X)
+        origin = zeros(X.shape[1], X)
+        if self.fit_intercept:
+            origin = reduce_rows(lambda block, w: w @ block, add, X, beside(costs / costs.sum(), X))
         if sparse.issparse(X):
             rows, rest = centre(X, origin)
             return rows, origin, rest

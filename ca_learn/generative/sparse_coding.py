@@ -9,7 +9,9 @@ from ca_learn._base.linear import Transformer, reconstruct
 from ca_learn._base.parameters import RandomState, generator, number, one_of
 from ca_learn._core.backend import Array, double, like, precision, squared_norms
 from ca_learn._core.conventions import fix_signs
+from ca_learn._core.products import project
 from ca_learn._core.sampling import draw_rows
+from ca_learn._core.threads import serial_blas
 from ca_learn._solvers.dictionary import lasso, learn_dictionary, spread_rows
 
 
@@ -112,7 +114,8 @@ class SparseCoding(Transformer):
         codes : array of shape (n_samples, n_components)
         """
         X, atoms = self._check_new(X, "transform"), double(self.components_)
-        return like(lasso(atoms @ atoms.T, X @ atoms.T, self.alpha_), X)
+        with serial_blas():  # or its threads would spin against the lasso's
+            return like(lasso(atoms @ atoms.T, project(double(X), None, atoms.T), self.alpha_), X)
 
     def inverse_transform(self, X: Array) -> Array:
         """Rebuild (n_samples, n_features) rows from their codes."""
