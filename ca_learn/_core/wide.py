@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -30,6 +31,8 @@ from ca_learn._core.gram import cross_products
 from ca_learn._core.moments import Moments, block_moments
 from ca_learn._core.threads import fold, parallel_fold, parallel_map
 
+_RUN_ENTRIES = 2**20  # few long calls, as threads that meet at the interpreter's lock must sleep
+
 
 class Run(NamedTuple):
     """Some columns of one view, and their place among those of all the views."""
@@ -39,7 +42,7 @@ class Run(NamedTuple):
 
 
 def _runs(views: list[Array], min_width: int = 0) -> Iterator[Run]:
-    start, min_width = 0, max(min_width, 2**19 // views[0].shape[0] + 1)
+    start, min_width = 0, max(min_width, _RUN_ENTRIES // views[0].shape[0] + 1)
     for view in views:
         for part in row_blocks(view.T, min_rows=min_width):
             columns = view[:, part]
@@ -49,7 +52,9 @@ def _runs(views: list[Array], min_width: int = 0) -> Iterator[Run]:
 
 
 def _worth_threads(runs: list[Run]) -> bool:
-    return len(runs) > 2 and not on_device(runs[0].columns)
+    return sum(math.prod(run.columns.shape) for run in runs) > _RUN_ENTRIES and not on_device(
+        runs[0].columns
+    )
 
 
 def _each(function: Callable[[Run], Any], views: list[Array]) -> list[Any]:

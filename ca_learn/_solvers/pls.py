@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from ca_learn._core.backend import Array, eye, pad_rows, reciprocal, scale_rows
-from ca_learn._core.conventions import signs
-from ca_learn._core.covariance import Covariance, FactoredCovariance, MatrixCovariance
+from ca_learn._core.backend import Array, eye, pad_rows, reciprocal, scale_rows, squared_norms
+from ca_learn._core.conventions import NULL_IN_ONE_PASS, signs
+from ca_learn._core.covariance import RESOLVED, Covariance, FactoredCovariance
 from ca_learn._core.distances import unit_rows
 from ca_learn._core.eigen import ONE_VECTOR
 from ca_learn._core.reduced_rank import leading_directions
 from ca_learn._core.threads import serial_blas
-from ca_learn._core.whitening import Whitening
 from ca_learn._core.wide import WideCovariance
 from ca_learn._solvers.canonical import Views, regress_on
 from ca_learn._solvers.regression import by_eigenvectors, regress_by_moments
@@ -62,11 +61,10 @@ def _deflation(x: Covariance, cross: Array, k: int) -> tuple[Array, ...]:
 
 
 def pls(views: Views, method: str, k: int, n: float, eps: float) -> Directions:
-    x = views.x
+    x, found = views.x, None
     if isinstance(x, WideCovariance) and _row_space_pays(x, method, k):
         found = _in_row_space(x, views.y, method, k, n)
-    else:
-        found = _directions(views, method, k, n)
+    found = found or _directions(views, method, k, n)
     for j in np.flatnonzero(signs(found.weights, eps) < 0):
         for part in found[:-1]:
             part[j] *= -1
@@ -82,17 +80,23 @@ def _row_space_pays(x: WideCovariance, method: str, k: int) -> bool:
 
 def _in_row_space(
     x: WideCovariance, y: WideCovariance, method: str, k: int, n: float
-) -> Directions:
-    """Every direction lies in the span of the rows of X, so wide data are solved there."""
+) -> Directions | None:
+    """Every direction lies in the span of the rows of X, so wide data are solved there.
+
+    None if one is so weak that the rows' products, which square it, have lost its digits.
+    """
     with serial_blas():
         products = x.row_products()
-        # Centring left one direction null. Filled in, it spares the search for null ones.
-        products += products.trace() / len(products) * np.outer(x.row_scale, x.row_scale)
-        white = Whitening(MatrixCovariance(products, np.full(len(products), x.rounding.mean())))
-        coordinates = np.hstack([white.root().T, y.rows])
-        within = FactoredCovariance(coordinates, np.r_[np.zeros(white.rank), y.rounding])
-        found = _directions(Views(within, white.rank), method, k, n)
-        combinations = np.vstack([found.weights, found.x_loadings]) @ white.rows(0)
+        # The triangle's columns are the rows' coordinates, in a basis made of the pivot rows.
+        triangle, pivots, r, _ = lapack.dpstrf(products, NULL_IN_ONE_PASS * products.trace())
+        triangle, order = np.triu(triangle[:r]), pivots - 1
+        rounding = np.concatenate([np.full(r, x.rounding.mean()), y.rounding])
+        within = FactoredCovariance(np.hstack([triangle.T, y.rows[order]]), rounding)
+        found = _directions(Views(within, r), method, k, n)
+        if np.any(found.variances <= RESOLVED * products.trace() * squared_norms(found.rotations)):
+            return None
+        combinations, wanted = np.zeros((2 * k, len(order))), [found.weights, found.x_loadings]
+        combinations[:, order[:r]] = lapack.dtrtrs(triangle[:, :r], np.vstack(wanted).T)[0].T
     weights, loadings = x.combine(combinations).reshape(2, k, -1)
     # The weights span the rotations: they are orthonormal, or else parallel to them.
     mixing = found.rotations @ found.weights.T * (np.eye(k) if method == "orthonormal" else 1)

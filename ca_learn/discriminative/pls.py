@@ -36,8 +36,6 @@ class PLS(RegressorMixin, TwoViewEstimator):
         On the scaled columns: the unit directions, the map to the scores, and the
         regression of X on the scores.
     y_weights_, y_rotations_, y_loadings_ : array of shape (n_targets, n_components)
-    vip_ : array of shape (n_features,)
-        Each variable's importance in projection; the mean square is 1.
     explained_variance_ratio_, y_explained_variance_ratio_ : array of shape (n_components,)
         The share of each scaled view that a component explains.
     x_mean_, y_mean_ : array of shape (n_columns,)
@@ -51,6 +49,9 @@ class PLS(RegressorMixin, TwoViewEstimator):
     >>> round(PLS(3).fit(X, y).score(X, y), 3)
     0.513
     """
+
+    x_weights_: Array
+    y_explained_variance_ratio_: Array
 
     _takes = ("sparse", "dask")
     _rules = {"method": one_of("regression", "svd", "orthonormal"), "scale": FLAG}
@@ -74,11 +75,8 @@ class PLS(RegressorMixin, TwoViewEstimator):
         factors = reciprocal(units)
         views = Views(S.scaled(factors), d)
         found = pls(views, self.method, k, n, sample.eps)
-        y_rotations = (
-            np.linalg.pinv(found.y_weights @ found.y_loadings.T) @ found.y_weights
-            if self.method == "regression"
-            else found.y_weights
-        )
+        regression = self.method == "regression"  # where the weights on y are its loadings
+        y_rotations = np.linalg.pinv(found.y_loadings).T if regression else found.y_weights
         self._set_views(
             X,
             sample.mean,
@@ -90,7 +88,6 @@ class PLS(RegressorMixin, TwoViewEstimator):
         x_explained, y_explained = (
             found.variances * squared_norms(L) for L in (found.x_loadings, found.y_loadings)
         )
-        shares = y_explained * reciprocal(np.sum(y_explained))
         self._store(
             X,
             x_weights_=found.weights.T,
@@ -99,10 +96,17 @@ class PLS(RegressorMixin, TwoViewEstimator):
             y_weights_=found.y_weights.T,
             y_rotations_=y_rotations.T,
             y_loadings_=found.y_loadings.T,
-            vip_=np.sqrt(d * shares @ found.weights**2),
             explained_variance_ratio_=x_explained * reciprocal(views.x.diagonal().sum()),
             y_explained_variance_ratio_=y_explained * reciprocal(views.y.diagonal().sum()),
         )
+
+    @property
+    def vip_(self) -> Array:
+        """(n_features,) each variable's importance in projection; the mean square is 1."""
+        self._require_fitted()
+        explained = self.y_explained_variance_ratio_
+        shares = explained * reciprocal(explained.sum(keepdims=True))
+        return np.sqrt(self.x_weights_**2 @ (len(self.x_weights_) * shares))
 
     def score(self, X: Array, y: Array, sample_weight: Array = None) -> float:
         """Return R^2, averaged over the targets.

@@ -83,3 +83,10 @@ def test_both_routes_for_wide_data_agree(monkeypatch, method):
         fits.append(PLS(2, method=method).fit(X, Y))
     for name in "x_weights_", "x_loadings_", "y_loadings_", "coef_", "vip_":
         assert_close(getattr(fits[0], name), getattr(fits[1], name), 1e-8)
+
+
+def test_weak_directions_of_wide_data_keep_their_digits():
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(40, 12))
+    X, y = Z * 0.1 ** np.arange(12) @ rng.normal(size=(12, 900)), Z[:, :6].sum(axis=1)
+    assert_close(PLS(6).fit(X, y).coef_, PLSRegression(6).fit(X, y).coef_, 1e-7)
