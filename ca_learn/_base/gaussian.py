@@ -131,7 +131,7 @@ class GaussianModel(CovarianceEstimator, InvertibleTransformer):
     def _log_density(self, X: Array, gaps: bool) -> Callable[[LinearGaussian, Array], Array]:
         def of_block(model: LinearGaussian, block: Array) -> Array:
             has_gaps = gaps and bool(model.xp.any(model.xp.isnan(block)))
-            return model.posterior(block, has_gaps, X.shape[0]).log_density
+            return model.log_density(block, has_gaps, X.shape[0])
 
         return of_block
 

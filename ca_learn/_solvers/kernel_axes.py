@@ -25,8 +25,8 @@ from ca_learn._core.eigen import (
     THIN_PRODUCT,
     dense_cost,
     eigenpairs,
-    krylov_cost,
     krylov_eigenpairs,
+    krylov_pays,
     positive_part,
 )
 from ca_learn._core.kernels import Similarity, SymmetricTiles
@@ -53,8 +53,7 @@ class KernelAxes(NamedTuple):
 
 
 def _by_krylov(n: int, k: int) -> bool:
-    """Without the margin of `krylov_pays`, as a kernel's spectrum is seldom flat."""
-    return krylov_cost(n, k, 2 * THIN_PRODUCT * n**2) < dense_cost(n, k)
+    return krylov_pays(n, k, 2 * THIN_PRODUCT * n**2, dense_cost(n, k))
 
 
 def require_kernel_matrix(X: Array, k: int) -> None:

@@ -12,10 +12,12 @@ from ca_learn._core.backend import (
     dense,
     double,
     eye,
+    less_row,
     like,
     namespace,
     on_device,
     squared_norms,
+    stack,
 )
 from ca_learn._core.products import masked_grams, split_gaps, worth_compiling
 
@@ -71,7 +73,7 @@ class LinearGaussian:
 
     def posterior(self, block: Array, gaps: bool, batch: int = 0) -> Posterior:
         """`batch` is the number of rows in the whole job, of which this is a block."""
-        xp, Y = self.xp, double(dense(block)) - self.mean
+        xp, Y = self.xp, less_row(double(dense(block)), self.mean)
         Y *= self._gain
         if gaps:
             Y, seen = split_gaps(Y)
@@ -90,8 +92,18 @@ class LinearGaussian:
         distance = squared_norms(Y) + squared_norms(means)
         return Posterior(means, covariances, -(log_det + distance) / 2)
 
-    def log_density(self, block: Array) -> Array:
-        return self.posterior(block, False).log_density
+    def log_density(self, block: Array, gaps: bool = False, batch: int = 0) -> Array:
+        k, d = self.rows.shape
+        if gaps or d > 2 * k or max(batch, block.shape[0]) < 8 * d:
+            return self.posterior(block, gaps, batch).log_density
+        distance = squared_norms(less_row(double(dense(block)), self.mean) @ self._precision_root)
+        return -(self._complete[1] + self.xp.sum(self._log_noise) + distance) / 2
+
+    @cached_property
+    def _precision_root(self) -> Array:
+        """The maps to the means and to the residual in one, for d that is not far above k."""
+        to_residual = eye(self.mean.shape[0], self.mean) - self._whitened.T @ self._to_means
+        return (self.xp.linalg.qr(stack([self._to_means, to_residual]))[1] * self._gain).T
 
     def sample(self, n: int, rng: np.random.Generator) -> Array:
         z, noise = (like(rng.standard_normal((n, size)), self.mean) for size in self.loadings.shape)

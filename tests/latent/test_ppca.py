@@ -55,3 +55,12 @@ def test_gaps_condition_the_gaussian(n):
 def test_held_out_likelihood_finds_the_rank():
     train, test = np.split(low_rank(400, 15, 4, noise=1), 2)
     assert max(range(1, 10), key=lambda k: PPCA(k).fit(train).score(test)) == 4
+
+
+@pytest.mark.parametrize("k", [2, 5, 7])
+def test_the_density_of_many_rows_and_of_few_is_the_gaussian_one(k):
+    X = np.random.default_rng(0).normal(size=(200, 8)) * np.geomspace(1, 1e-3, 8) + 5
+    model = PPCA(k).fit(X)
+    expected = multivariate_normal(model.mean_, model.get_covariance()).logpdf(X)
+    assert_close(model.score_samples(X), expected, 1e-8)
+    assert_close(model.score_samples(X[:5]), expected[:5], 1e-8)
