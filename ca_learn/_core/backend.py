@@ -190,9 +190,9 @@ def add_row(rows: Array, row: Array) -> Array:
     return rows
 
 
-def _many_and_short(rows: Array) -> bool:
+def _many_and_short(rows: Array, longest: int = 32) -> bool:
     n, d = rows.shape
-    return type(rows) is np.ndarray and n >= 2048 and d <= 32 and rows.flags.c_contiguous
+    return type(rows) is np.ndarray and n >= 2048 and d <= longest and rows.flags.c_contiguous
 
 
 def _run_together(operation: np.ufunc, rows: Array, row: Array, out: Array) -> Array:
@@ -202,6 +202,18 @@ def _run_together(operation: np.ufunc, rows: Array, row: Array, out: Array) -> A
     operation(rows[:whole].reshape(shape), repeated, out[:whole].reshape(shape))
     operation(rows[whole:], row, out[whole:])
     return out
+
+
+def column_sums(rows: Array, weights: Array = None) -> Array:
+    """In float64. Short rows are joined, which is faster, and spares float32 a long sum."""
+    xp, (n, d) = namespace(rows), rows.shape
+    if _many_and_short(rows, 128) and (weights is None or precision(rows) > EPS):
+        rows = rows if weights is None else scale_rows(rows, cast(weights, rows.dtype))
+        joined = np.ones(n // 128, rows.dtype) @ rows[: n - n % 128].reshape(-1, 128 * d)
+        return np.ones(128 + n % 128) @ np.concat([joined.reshape(128, d), rows[n - n % 128 :]])
+    if weights is None:
+        weights = xp.ones(n, dtype=rows.dtype, device=device(rows))
+    return double(cast(weights, rows.dtype) @ rows)
 
 
 def stack(parts: list[Array], axis: int = 0) -> Array:

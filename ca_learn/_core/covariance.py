@@ -101,7 +101,8 @@ class MatrixCovariance(Covariance):
         values, axes = self._live_eigenpairs(live, k)
         if self.remeasure is None:
             return self._within_rank(values, axes, NULL_IN_ONE_PASS)
-        if self.eps > EPS and values[-1] < 2e4 * self.eps * xp.max(self.diagonal()):
+        # An entry's rounding follows its own two columns, so a small column keeps its digits.
+        if self.eps > EPS and xp.any(values < 2e4 * self.eps * (axes**2 @ self.diagonal())):
             exact = self.remeasure(eye(d, self.matrix))
             return MatrixCovariance(exact, self.rounding, self.remeasure).spectrum(k)
         if values[-1] < RESOLVED * values[0]:

@@ -13,9 +13,9 @@ from ca_learn._core.backend import (
     Array,
     beside,
     cast,
+    column_sums,
     count,
     dense,
-    device,
     double,
     group_sums,
     is_dask,
@@ -102,13 +102,8 @@ def block_moments(
 
     for Y, origin in _shifts(X, small, diagonal):
         if labels is None:
-            shares = (
-                xp.ones(n, dtype=Y.dtype, device=device(Y))
-                if weights is None
-                else cast(weights, Y.dtype)
-            )
-            sums = (shares @ Y)[None, :]
-            totals = double(zeros(1, Y)) + (n if weights is None else xp.sum(double(shares)))
+            sums = column_sums(Y, weights)[None, :]
+            totals = double(zeros(1, Y)) + (n if weights is None else xp.sum(weights))
         else:
             sums, totals = group_sums(Y, codes, len(classes), weights)
         offsets = double(sums) / totals[:, None]
@@ -138,16 +133,20 @@ def near_zero(X: Array) -> tuple[Array, Array]:
 
     Data that already lie about zero are not copied.
     """
-    xp, first = namespace(X), dense(X[:1, :])[0, :]
     if sparse.issparse(X):
-        Y, rest = centre(X, first)
+        Y, rest = centre(X, first := dense(X[:1, :])[0, :])
         return Y, first - rest
+    origin = _distant_origin(X)
+    return (X, zeros(X.shape[1], X)) if origin is None else (less_row(X, origin), origin)
+
+
+def _distant_origin(X: Array) -> Array:
+    """The mean of a few rows; None if it is small beside their spread."""
+    xp, first = namespace(X), X[0, :]
     some = X[:: max(X.shape[0] // 48, 8), :] - first
     offset = xp.sum(some, axis=0) / some.shape[0]
-    origin = first + offset
-    if xp.all(origin**2 <= 4 * squared_norms((some - offset).T) / some.shape[0]):
-        return X, 0 * origin
-    return less_row(X, origin), origin
+    origin, spread = first + offset, squared_norms((some - offset).T) / some.shape[0]
+    return None if xp.all(origin**2 <= 4 * spread) else origin
 
 
 def merge(a: Moments, b: Moments) -> Moments:
@@ -183,13 +182,19 @@ def _spread(offsets: Array, part: Moments, classes: np.ndarray) -> tuple[Array, 
     return offsets, weights
 
 
-def rows_per_block(d: int, X: Array) -> int:
-    """Enough rows that multiplying them outweighs merging their d x d product."""
+def rows_per_block(d: int, X: Array, plain: bool = False) -> int:
+    """Enough rows that multiplying them outweighs merging their d x d product.
+
+    Two blocks' copies stay under half of X. `plain` rows are copied only to be shifted.
+    """
     if is_dask(X):
         return 4096
     if isinstance(X, np.ndarray) and X.shape[0] * d <= 2**20:
         return X.shape[0]  # threads would mostly wait for each other's Python
-    rows = min(max(3 * d, X.shape[0] // 12, 512), max(4096, 2**18 // d))
+    parts = 12
+    if plain and type(X) is np.ndarray:
+        parts = 2 if _distant_origin(X) is None else 6
+    rows = min(max(3 * d, -(-X.shape[0] // parts), 512), max(4096, 2**19 // d))
     return max(rows, d * d // 4) if sparse.issparse(X) else rows
 
 
@@ -220,5 +225,6 @@ def moments(
         part = of_block(stack([x, y], axis=1), w, label)
         return part and part._replace(eps=max(precision(x), precision(y)))
 
-    min_rows = max(64, 2**19 // d) if diagonal else rows_per_block(d, X)
+    plain = weights is labels is second_view is None and (single or precision(X) == EPS)
+    min_rows = max(64, 2**19 // d) if diagonal else rows_per_block(d, X, plain)
     return reduce_rows(statistic, merge, X, second_view, weights, labels, min_rows=min_rows)

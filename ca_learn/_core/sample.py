@@ -14,6 +14,7 @@ from ca_learn._core.backend import (
     is_dask,
     namespace,
     precision,
+    reciprocal,
     scale_rows,
     zeros,
 )
@@ -205,4 +206,7 @@ def _remeasurable(X: Array, weights: Array, center: bool) -> Sample:
 
     matrix, rounding = sample.covariance.matrix, sample.covariance.rounding  # type: ignore[attr-defined]
     eps = precision(X) if center and not sparse.issparse(X) else EPS
+    if eps > EPS:  # what was left of the means cancelled in the products, and in long sums
+        left = sample.moments.offsets[0, :] ** 2 * reciprocal(sample.moments.variances)
+        eps *= 1 + 8 * min(float(namespace(left).max(left)), 8.0)
     return sample._replace(covariance=MatrixCovariance(matrix, rounding, remeasure, eps))

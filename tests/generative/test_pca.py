@@ -120,3 +120,20 @@ def test_single_precision_is_exact_far_down_the_spectrum(shape):
     X = (left * np.logspace(0, -4, 10) @ right.T).astype(np.float32)
     exact = np.linalg.svd(X - X.mean(axis=0, dtype=float), compute_uv=False)[:10]
     np.testing.assert_allclose(PCA(10).fit(X).singular_values_, exact, rtol=5e-5)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("seed", range(12))
+def test_float32_variances_keep_four_digits_when_the_means_are_too_small_to_shift(seed, weighted):
+    rng = np.random.default_rng(seed)
+    n, d = int(10 ** rng.uniform(4, 5.3)), rng.integers(2, 8)
+    X = (
+        rng.normal(size=(n, d))
+        * np.geomspace(1, 0.05, d)
+        @ np.linalg.qr(rng.normal(size=(d, d)))[0]
+    )
+    X = (X + X.std(axis=0) * rng.uniform(0.5, 1.9)).astype(np.float32)
+    weights = rng.integers(1, 4, n) if weighted else None
+    expected = np.linalg.eigvalsh(np.cov(X.T.astype(float), fweights=weights))[::-1]
+    found = PCA().fit(X, sample_weight=weights).explained_variance_
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
