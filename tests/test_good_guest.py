@@ -244,6 +244,7 @@ def test_fits_leave_the_process_alone_and_small_ones_compile_nothing():
     assert printed.splitlines() == ["[] True", "True True"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="each thread's switches are read on Linux")
 @pytest.mark.skipif(
     n_threads() < 2
     or {info["internal_api"] for info in threadpool_info() if info["user_api"] == "blas"}
@@ -251,8 +252,7 @@ def test_fits_leave_the_process_alone_and_small_ones_compile_nothing():
     reason="only OpenBLAS, with several threads, has idle ones that spin",
 )
 def test_passes_on_our_threads_leave_those_of_blas_asleep():
-    printed = in_a_fresh_process(
-        """
+    printed = in_a_fresh_process("""
         import time, numpy as np, psutil, ca_learn as ca
         from ca_learn._base.validation import sum_of_squares
         from ca_learn._core.backend import positive_solver
@@ -260,21 +260,19 @@ def test_passes_on_our_threads_leave_those_of_blas_asleep():
         process = psutil.Process()
         blas = {thread.id for thread in process.threads()} - {process.pid}
 
-        def busy():
+        def wakings():
             time.sleep(0.3)
-            return sum(t.user_time + t.system_time for t in process.threads() if t.id in blas)
+            return sum(sum(psutil.Process(thread).num_ctx_switches()) for thread in blas)
 
         rng = np.random.default_rng(0)
         X = rng.normal(size=(600, 1500))
         far = (X + 1000).astype(np.float32)
         pca, square = ca.PCA(100).fit(far), X @ X.T
-        before = busy()
+        before = wakings()
         pca.transform(far), sum_of_squares(X[:20]), draw_rows(X, None, 100, rng)
         positive_solver(square)(X)
-        after = busy()
+        after = wakings()
         X @ X.T
-        print(after == before, busy() > after)
-    """,
-        OPENBLAS_THREAD_TIMEOUT="28",
-    )  # its default
+        print(after == before, wakings() > after)
+    """)
     assert printed == "True True\n"

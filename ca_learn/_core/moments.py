@@ -191,10 +191,10 @@ def rows_per_block(d: int, X: Array, plain: bool = False) -> int:
         return 4096
     if isinstance(X, np.ndarray) and X.shape[0] * d <= 2**20:
         return X.shape[0]  # threads would mostly wait for each other's Python
-    parts = 12
+    parts, entries = 12, 2**18
     if plain and type(X) is np.ndarray:
-        parts = 2 if _distant_origin(X) is None else 6
-    rows = min(max(3 * d, -(-X.shape[0] // parts), 512), max(4096, 2**19 // d))
+        parts, entries = 2 if _distant_origin(X) is None else 6, 2**19
+    rows = min(max(3 * d, -(-X.shape[0] // parts), 512), max(4096, entries // d))
     return max(rows, d * d // 4) if sparse.issparse(X) else rows
 
 

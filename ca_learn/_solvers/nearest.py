@@ -12,7 +12,7 @@ from ca_learn._core.backend import (
     squared_norms,
     stack,
 )
-from ca_learn._core.blocks import add, in_memory, row_major
+from ca_learn._core.blocks import add, in_memory, row_blocks, row_major
 from ca_learn._core.distances import unit_rows
 from ca_learn._core.products import worth_compiling
 from ca_learn._core.threads import even_slices, n_threads, parallel_map
@@ -31,6 +31,7 @@ def has_few_features(k: int, d: int) -> bool:
 
 
 def by_differences(X: Array, k: int) -> bool:
+    """Whether a row is too short, or the centres too few, to repay a matrix product."""
     return is_large(X, k) and (X.shape[1] < _MANY_FEATURES or k <= FEW_CENTRES)
 
 
@@ -59,17 +60,29 @@ def _measure(points: Points, centres: Array) -> tuple[np.ndarray, np.ndarray]:
     n, used = len(points.X), np.array(centres, points.X.dtype, order="C")
     labels, squares = np.empty(n, np.int32), np.empty(n, used.dtype)
 
-    def of_part(part: slice) -> None:
+    def by_loops(part: slice) -> None:
         X = contiguous_rows(points, part)
         labels[part], squares[part], _ = two_nearest(X, np.arange(len(X)), used)
 
-    parallel_map(of_part, shares_of_rows(n, *used.shape))
+    def by_products(part: slice) -> None:
+        from ca_learn._solvers.nearest_loops import by_scores
+
+        X = contiguous_rows(points, part)
+        products = weights @ anchors.centred(X)[0].T
+        by_scores(X, used, products, anchors.norms, labels[part], squares[part])
+
+    k, d = used.shape
+    if by_differences(points.X, k) or (anchors := anchors_for(used, points.X)).by_differences:
+        parallel_map(by_loops, shares_of_rows(n, k, d))
+    else:
+        weights = -2 * anchors.centred(anchors.points)[0]
+        parallel_map(by_products, row_blocks(points.X, k, max(256, 2**18 // (k + d))))
     return labels, squares
 
 
 def labels_of(points: Points, centres: Array) -> Array:
     """Lazy for a Dask array."""
-    if by_differences(points.X, centres.shape[0]):
+    if is_large(points.X, centres.shape[0]):
         return _measure(points, centres)[0]
     if in_memory(points.X) and len(points.X) == 1:  # preparing the products would take longer
         return squared_norms(centres - contiguous_rows(points)).argmin(keepdims=True)
@@ -79,7 +92,7 @@ def labels_of(points: Points, centres: Array) -> Array:
 
 def distance_to_nearest(points: Points, centres: Array) -> Array:
     """Squared, and in float64."""
-    if by_differences(points.X, centres.shape[0]):
+    if is_large(points.X, centres.shape[0]):
         return double(_measure(points, centres)[1])
     anchors = anchors_for(centres, points.X)
     return points.map(lambda block: own_distances(anchors, block)[1], centres.shape[0])
@@ -94,7 +107,7 @@ def label_and_weigh(points: Points, centres: Array) -> tuple[Array, Array, float
         inertia = xp.sum(squares if w is None else squares * w, dtype=xp.float64)
         return group_weights(labels, k, w), inertia, kept
 
-    if by_differences(points.X, k):
+    if is_large(points.X, k):
         weights, inertia, runs = totals(*_measure(points, centres), points.weights)
     else:
         anchors = anchors_for(centres, points.X)

@@ -1,6 +1,6 @@
-"""Each row's nearest centre by plain differences, which no offset can spoil.
+"""Each row's nearest centre. Distances are plain differences, which no offset can spoil.
 
-Both loops set, for each of `rows`, its nearest centre and its two least squared distances.
+The loops `across_` set, for each of `rows`, its nearest centre and its two least squares.
 """
 
 from typing import Any
@@ -25,6 +25,31 @@ def _ranked(
         low if low < least else least,
         loser if loser < next_least else next_least,
     )
+
+
+@compiled
+def by_scores(
+    X: np.ndarray,
+    centres: np.ndarray,
+    products: np.ndarray,
+    norms: np.ndarray,
+    best: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    """Choose the centre of least product (k, n) plus norm, and measure that one."""
+    least = np.full(len(X), np.inf, products.dtype)
+    best[:] = 0
+    for c in range(len(centres)):
+        row, norm = products[c], norms[c]
+        for i in range(len(row)):
+            lower = row[i] + norm < least[i]
+            best[i] = np.int32(c) if lower else best[i]
+            least[i] = row[i] + norm if lower else least[i]
+    for i in range(len(X)):
+        x, centre, total = X[i], centres[best[i]], X.dtype.type(0)
+        for f in range(len(x)):
+            total += (x[f] - centre[f]) ** 2
+        squares[i] = total
 
 
 @compiled

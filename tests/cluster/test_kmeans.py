@@ -134,3 +134,19 @@ def test_wide_rows_whose_products_blur_their_distances(trouble):
     else:
         X = X + 1e9 * (1 if trouble == "an offset" else (y == 0)[:, None])
     assert adjusted_rand_score(KMeans(4, random_state=0).fit_predict(X), y) == 1
+
+
+@pytest.mark.parametrize(
+    ("dtype", "offset"), [(float, 0), (float, 1e9), (np.float32, 0), (np.float32, 1e4)]
+)
+@pytest.mark.parametrize("order", "CF")
+def test_many_long_rows_go_to_their_nearest_centre(dtype, offset, order):
+    X = np.asarray(blobs(4000, 60, 20, separation=1)[0] + offset, dtype, order=order)
+    model = KMeans(20, random_state=0).fit(X)
+    squares = cdist(X, model.cluster_centers_, "sqeuclidean")
+    assert_close(squares[np.arange(4000), model.predict(X)], squares.min(axis=1), 1e-6)
+    assert model.inertia_ == pytest.approx(squares.min(axis=1).sum(), rel=1e-6)
+    assert np.array_equal(model.predict(X), model.labels_)
+    X[-1, -1] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(X)
