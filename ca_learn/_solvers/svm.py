@@ -13,15 +13,11 @@ from scipy import sparse
 
 from ca_learn._core.backend import (
     Array,
-    dense,
     namespace,
     on_device,
     pad_rows,
     squared_norms,
-    stack,
-    to_numpy,
 )
-from ca_learn._core.blocks import add, reduce_rows
 from ca_learn._core.eigen import dense_cost, orthonormal_rows
 from ca_learn._core.iteration import Step, Steps
 from ca_learn._core.memory import fits_in_memory
@@ -31,23 +27,12 @@ from ca_learn._core.threads import parallel_map
 from ca_learn._solvers import svm_interior, svm_smoothed
 from ca_learn._solvers.svm_interior import Problem, Solution, interior_point
 from ca_learn._solvers.svm_smoothed import Shared
+from ca_learn._solvers.svm_working_set import best_intercept, judge, working_sets
 
 # The last digits cost the interior point method a step or two, and settle the support.
 _EXACT = 1e-9
-_ROUGH = 3e-4  # from this gap on, with about half of its steps to come, the plane hardly moves
 _EPOCHS = 4  # of coordinate descent between two looks at the duality gap
 _TYPICAL_ROUNDS = 25  # of those; easy problems take 5, and ill-scaled ones never end
-
-
-def best_intercept(problem: Problem, decisions: Array, b: float) -> float:
-    """The b that minimises the hinge loss; the middle, if a whole interval does."""
-    if not problem.intercept or problem.squared:
-        return b
-    kinks, costs = to_numpy(problem.signs - decisions), to_numpy(problem.costs)
-    order = np.argsort(kinks)
-    slopes = np.cumsum(costs[order]) - costs[to_numpy(problem.signs) > 0].sum()
-    ends = np.searchsorted(slopes, np.array([-1e-12, 1e-12]) * costs.sum())
-    return float(kinks[order[np.minimum(ends, len(order) - 1)]].mean())
 
 
 def _entries(rows: Array) -> int:
@@ -106,7 +91,7 @@ def solve(
         for step in svm_smoothed.smoothed_newton(problem, tol, [] if shared is None else shared):
             yield step
         start = step.state
-    yield from _at_once(problem, tol) if start is None else _working_sets(problem, start, tol)
+    yield from _at_once(problem, tol) if start is None else working_sets(problem, start, tol)
 
 
 def _at_once(problem: Problem, tol: float) -> Steps:
@@ -115,17 +100,6 @@ def _at_once(problem: Problem, tol: float) -> Steps:
         if step.converged:
             found = found._replace(b=best_intercept(problem, problem.decisions(found.w), found.b))
         yield step._replace(state=found)
-
-
-def _judge(
-    problem: Problem, w: Array, b: float, alpha: Array, bound: float, tol: float
-) -> tuple[Step, Array]:
-    """The step for this plane, given a lower bound on the optimum; and its decisions."""
-    decisions = problem.decisions(w)
-    b = best_intercept(problem, decisions, b)
-    loss = problem.primal(w, decisions + b)
-    gap = max(1 - bound / loss, 0.0)
-    return Step(Solution(w, b, alpha.copy(), gap), loss, gap <= tol), decisions + b
 
 
 def _descend(problem: Problem, tol: float, start: Solution | None) -> Steps:
@@ -167,70 +141,13 @@ def _descend(problem: Problem, tol: float, start: Solution | None) -> Steps:
             u,
             b,
         )
-        step, decisions = _judge(
+        step, decisions = judge(
             problem, u - (alpha * costs) @ signs * rest, b, alpha, problem.dual(alpha), tol
         )
         yield step
         margins = signs * decisions
         free = (alpha > 0) & ((alpha < 1) | problem.squared)
         active = np.flatnonzero(free | np.where(alpha > 0, margins > 0.9, margins < 1.1))
-
-
-def _solve_lumped(
-    problem: Problem, chosen: np.ndarray, inside: np.ndarray, start: Solution, tol: float
-) -> tuple[Step, Array, bool]:
-    """As `_judge` finds it on all the rows; and whether the lumped problem was solved in full."""
-    rows, signs, costs = problem[:3]
-    groups, kept = np.where(chosen, -1, 2 * inside + (signs > 0)), np.count_nonzero(chosen)
-    lumps = (groups == np.unique(groups[~chosen])[:, None]) * costs
-    totals = lumps.sum(axis=1)
-    lumps /= totals[:, None]
-    sums = reduce_rows(lambda block, shares: dense(shares.T @ block), add, rows, lumps.T)
-    reduced = problem._replace(
-        rows=stack([rows[chosen], sums]),
-        signs=np.concatenate([signs[chosen], np.sign(lumps @ signs)]),
-        costs=np.concatenate([costs[chosen], totals]),
-    )
-
-    steps = interior_point(reduced, min(tol / 100, 1e-7), start, len(lumps))
-    missed = math.inf  # the share of the loss that the lumps hid, when last measured
-    for i, (found, loss, converged) in enumerate(steps):
-        finished = converged or i == 200
-        if not finished and (found.gap > _ROUGH or missed <= tol):
-            continue
-        alpha = found.alpha[kept:] @ (lumps > 0)
-        alpha[chosen] = found.alpha[:kept]
-        # A lump never costs more than its rows, so its bound holds for them too.
-        step, decisions = _judge(problem, found.w, found.b, alpha, loss * (1 - found.gap), tol)
-        before, missed = missed, step.state.gap - found.gap
-        if finished or missed > max(0.7 * before, 3 * tol):
-            break  # if rows are lacking, more digits would be wasted
-    return step, decisions, finished
-
-
-def _working_sets(problem: Problem, start: Solution, tol: float) -> Steps:
-    """Solve exactly with the rows far from the margin lumped into their means.
-
-    A lump's hinge equals the sum of its rows' while they all stay on their side, and any
-    that crosses joins the working set, so the last solution is the whole problem's.
-    """
-    rows, signs = problem[:2]
-    chosen = np.zeros(len(signs), bool)
-    excess = signs * (problem.decisions(start.w) + start.b) - 1
-    inside, urgency = excess < 0, np.maximum(excess, 0) if problem.squared else np.abs(excess)
-    size, best = np.count_nonzero(urgency < 0.12) + svm_interior.free_rows(rows.shape[1]), None
-    # A row far out can cross the margin on a small turn of the plane.
-    lengths = np.sqrt(squared_norms(rows))
-    reach = (lengths + np.median(lengths) + 1e-300) ** -1
-    while True:
-        chosen[np.argsort(np.where(chosen, np.inf, urgency * reach))[:size]] = True
-        step, decisions, finished = _solve_lumped(problem, chosen, inside, start, tol)
-        excess = signs * decisions - 1
-        urgency = np.where(inside, -excess, excess) - 1e9 * (inside & problem.squared)
-        crossed = np.count_nonzero((urgency < -1e-9) & ~chosen)
-        best = step if best is None or step.state.gap <= best.state.gap else best
-        yield best._replace(converged=best.converged or (finished and crossed == 0))
-        size = min(2 * crossed + 50, np.count_nonzero(chosen))
 
 
 def in_step(solvers: list[Steps], threaded: bool) -> Steps:

@@ -8,6 +8,7 @@ from ca_learn._base.scoring import r_squared
 from ca_learn._base.targets import check_weights
 from ca_learn._base.two_views import TwoViewEstimator
 from ca_learn._core.backend import Array, reciprocal, squared_norms
+from ca_learn._core.conventions import NULL_IN_ONE_PASS
 from ca_learn._core.sample import Sample
 from ca_learn._solvers.canonical import Views
 from ca_learn._solvers.pls import pls
@@ -75,8 +76,9 @@ class PLS(RegressorMixin, TwoViewEstimator):
         factors = reciprocal(units)
         views = Views(S.scaled(factors), d)
         found = pls(views, self.method, k, n, sample.eps)
-        regression = self.method == "regression"  # where the weights on y are its loadings
-        y_rotations = np.linalg.pinv(found.y_loadings).T if regression else found.y_weights
+        y_rotations = found.y_weights
+        if self.method == "regression":  # whose weights on y are its loadings
+            y_rotations = np.linalg.pinv(found.y_loadings, rtol=NULL_IN_ONE_PASS**0.5).T
         self._set_views(
             X,
             sample.mean,
