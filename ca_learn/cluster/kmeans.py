@@ -257,7 +257,7 @@ class KMeans(ClusterMixin, Transformer):
         labels : array of shape (n_samples,)
         """
         X, centres = self._new_form(X, "predict"), self.cluster_centers_
-        if is_large(X, centres.shape[0]):  # the inertia then comes free, and spares a check
+        if X.shape[1] > 16 and is_large(X, centres.shape[0]):  # the inertia costs less than a check
             labels = self._checked_by_inertia(X, None, partial(label_and_weigh, centres=centres))[0]
         else:
             labels = labels_of(self._points(self._check_values(X, fitting=False)[0]), centres)
