@@ -252,7 +252,8 @@ def test_fits_leave_the_process_alone_and_small_ones_compile_nothing():
     reason="only OpenBLAS, with several threads, has idle ones that spin",
 )
 def test_passes_on_our_threads_leave_those_of_blas_asleep():
-    printed = in_a_fresh_process("""
+    printed = in_a_fresh_process(
+        """
         import time, numpy as np, psutil, ca_learn as ca
         from ca_learn._base.validation import sum_of_squares
         from ca_learn._core.backend import positive_solver
@@ -274,5 +275,7 @@ def test_passes_on_our_threads_leave_those_of_blas_asleep():
         after = wakings()
         X @ X.T
         print(after == before, wakings() > after)
-    """)
+    """,
+        OPENBLAS_NUM_THREADS="2",
+    )  # a Dask cluster in an earlier test leaves it at 1
     assert printed == "True True\n"

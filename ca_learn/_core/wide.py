@@ -52,9 +52,8 @@ def _runs(views: list[Array], min_width: int = 0) -> Iterator[Run]:
 
 
 def _worth_threads(runs: list[Run]) -> bool:
-    return sum(math.prod(run.columns.shape) for run in runs) > _RUN_ENTRIES and not on_device(
-        runs[0].columns
-    )
+    entries = sum(math.prod(run.columns.shape) for run in runs)
+    return entries > _RUN_ENTRIES and not on_device(runs[0].columns)
 
 
 def _each(function: Callable[[Run], Any], views: list[Array]) -> list[Any]:
