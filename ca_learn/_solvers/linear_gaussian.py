@@ -29,7 +29,7 @@ class Posterior(NamedTuple):
 
 
 class LinearGaussian:
-    """Every result comes through k x k systems, never the d x d covariance."""
+    """Results come through k x k systems, and d x d ones only where d is at most 2k."""
 
     def __init__(self, mean: Array, rows: Array, noise: Array, lengths: Array = None) -> None:
         """W is `rows`, times any `lengths`: PCA need not keep a scaled copy of its axes."""
@@ -47,7 +47,7 @@ class LinearGaussian:
         lengths = namespace(mean).sqrt(at_least(variances - noise, 0.0))
         return cls(mean, axes, 0 * mean + noise, lengths)
 
-    @property
+    @cached_property
     def loadings(self) -> Array:
         return self.rows if self.lengths is None else self.rows * self.lengths[:, None]
 

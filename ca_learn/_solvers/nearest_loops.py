@@ -28,6 +28,14 @@ def _ranked(
 
 
 @compiled
+def squared_distance(x: np.ndarray, centre: np.ndarray) -> float:
+    total = x.dtype.type(0)
+    for f in range(len(x)):
+        total += (x[f] - centre[f]) * (x[f] - centre[f])
+    return total
+
+
+@compiled
 def by_scores(
     X: np.ndarray,
     centres: np.ndarray,
@@ -46,10 +54,7 @@ def by_scores(
             best[i] = np.int32(c) if lower else best[i]
             least[i] = row[i] + norm if lower else least[i]
     for i in range(len(X)):
-        x, centre, total = X[i], centres[best[i]], X.dtype.type(0)
-        for f in range(len(x)):
-            total += (x[f] - centre[f]) ** 2
-        squares[i] = total
+        squares[i] = squared_distance(X[i], centres[best[i]])
 
 
 @compiled

@@ -7,14 +7,7 @@ and `each_lower` plus that of each. Relabelling updates them in place.
 import numpy as np
 
 from ca_learn._core.compiled import compiled
-
-
-@compiled
-def _distance(x: np.ndarray, centre: np.ndarray) -> float:
-    total = x.dtype.type(0)
-    for f in range(len(x)):
-        total += (x[f] - centre[f]) * (x[f] - centre[f])
-    return np.sqrt(total)
+from ca_learn._solvers.nearest_loops import squared_distance
 
 
 @compiled
@@ -75,12 +68,12 @@ def relabel_by_each_bound(
             doubtful += (bounds[j] - travel[j] < distance) & (gaps[j] < distance)
         if doubtful == 0:
             continue
-        distance = _distance(x, centres[best])
+        distance = np.sqrt(squared_distance(x, centres[best]))
         for j in range(len(centres)):
             if j != best:
                 bound = max(bounds[j] - travel[j], 2 * half_gaps[best, j] - distance)
                 if bound < distance:
-                    bound = _distance(x, centres[j])
+                    bound = np.sqrt(squared_distance(x, centres[j]))
                     bounds[j] = bound + travel[j]
                     if bound < distance:
                         bounds[best] = distance + travel[best]

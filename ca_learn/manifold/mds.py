@@ -19,8 +19,13 @@ from ca_learn._base.parameters import (
     number,
     one_of,
 )
-from ca_learn._base.validation import finite_matrix, require_non_negative, require_shape
-from ca_learn._core.backend import Array, double, like, pad_rows, squared_norms
+from ca_learn._base.validation import (
+    finite_matrix,
+    require_non_negative,
+    require_shape,
+    sum_of_squares,
+)
+from ca_learn._core.backend import Array, double, like, pad_rows
 from ca_learn._core.blocks import map_rows
 from ca_learn._core.kernels import SymmetricTiles
 from ca_learn._core.memory import require_square
@@ -168,7 +173,7 @@ class MDS(DistanceEstimator):
         return self
 
     def _starts(self, D: Array, k: int, given: Array) -> Iterator[Array]:
-        rng, size = generator(self.random_state), np.sqrt(squared_norms(D).sum() / D.size) or 1.0
+        rng, size = generator(self.random_state), np.sqrt(sum_of_squares(D) / D.size) or 1.0
         unit = 1.0 if self.metric_mds else 1 / size
         K = SymmetricTiles.of_matrix(D, lambda tile: tile * tile / -2)
         for attempt in range(self.n_init):
