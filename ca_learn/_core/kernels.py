@@ -26,7 +26,7 @@ from ca_learn._core.backend import (
 )
 from ca_learn._core.blocks import add
 from ca_learn._core.distances import Anchors, unit_rows
-from ca_learn._core.thin import outgrows_cache, thin_product
+from ca_learn._core.thin import outgrows_cache, products_both_ways, thin_product
 from ca_learn._core.threads import even_slices, n_threads, parallel_fold, parallel_map, serial_blas
 
 NAMES = (
@@ -191,9 +191,12 @@ class SymmetricTiles:
         def of_tiles(part: slice) -> Array:
             total = zeros(rows.shape, rows)
             for i, j, tile in self.tiles[part]:
-                total[:, j] += thin_product(rows[:, i], tile, self.compiled)
-                if i != j:
-                    total[:, i] += thin_product(rows[:, j], tile.T, self.compiled)
+                if i == j:
+                    total[:, j] += thin_product(rows[:, j], tile.T, self.compiled)
+                    continue
+                across, down = products_both_ways(rows[:, i], tile, rows[:, j], self.compiled)
+                total[:, j] += across
+                total[:, i] += down
             return total
 
         lanes = 1 if self._serial or self.size <= 1024 else min(len(self.tiles) // 2, n_threads())

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ca_learn._core.backend import Array, on_device, read_only
-from ca_learn._core.blocks import add
+from ca_learn._core.blocks import add, row_major
 from ca_learn._core.threads import (
     blas_is_serial,
     even_slices,
@@ -12,6 +12,7 @@ from ca_learn._core.threads import (
     parallel_map,
 )
 
+TILE_BYTES = 64  # the width of a tile in `tile_loops`: two vector registers
 MOST_VECTORS = 16  # with more, BLAS's copy of the matrix pays for itself
 
 
@@ -27,15 +28,37 @@ def wants_own_loops(A: Array) -> bool:
     return blas_is_serial() and outgrows_cache(A, A.shape[0] * A.shape[1])
 
 
+def _fill_tiles(rows: Array, A: np.ndarray) -> bool:
+    """Whether these vectors, as columns, would use over half of their tiles."""
+    return 2 * len(rows) * A.itemsize > TILE_BYTES and len(rows) <= MOST_VECTORS
+
+
+def _in_tiles(rows: Array, A: np.ndarray) -> np.ndarray:
+    """The vectors as columns of A's type, with zeros to fill the last tile."""
+    k, n = rows.shape
+    columns = np.zeros((n, k + -k % (TILE_BYTES // A.itemsize)), A.dtype)
+    columns[:, :k] = rows.T
+    return columns
+
+
 def thin_product(rows: Array, A: Array, compiled: bool) -> Array:
     """rows @ A, on the calling thread."""
     if not compiled and isinstance(A, np.ndarray) and len(rows) <= 3 and A.size <= 2**22:
         return (rows[:, None] @ A)[:, 0]  # one at a time, for which BLAS does not copy A
     if not compiled or len(rows) > MOST_VECTORS:
         return (A.T @ rows.T).T  # the faster way round
-    from ca_learn._core.thin_loops import add_combinations, dots
+    from ca_learn._core.thin_loops import add_combinations, columns_both_ways, dots
+    from ca_learn._core.tile_loops import add_product
 
     (k, n), d = rows.shape, A.shape[1]
+    if _fill_tiles(rows, A):
+        U = _in_tiles(rows, A)
+        out = np.zeros((d, U.shape[1]), A.dtype)
+        if A.flags.c_contiguous:
+            columns_both_ways(read_only(A), U, out, None, out)
+        else:
+            add_product(out, read_only(row_major(A.T)), U)
+        return np.ascontiguousarray(out.T[:k])
     if not A.flags.c_contiguous:
         out = np.empty((k, d), A.dtype)
         dots(np.array(rows, A.dtype, order="C"), read_only(A.T), out)
@@ -44,6 +67,18 @@ def thin_product(rows: Array, A: Array, compiled: bool) -> Array:
     U[:k] = rows
     add_combinations(U, read_only(A), out)
     return out[:k]
+
+
+def products_both_ways(left: Array, A: Array, right: Array, compiled: bool) -> tuple[Array, Array]:
+    """left @ A and right @ A.T, on the calling thread, and if possible in one reading of A."""
+    if not (compiled and _fill_tiles(left, A) and A.flags.c_contiguous):
+        return thin_product(left, A, compiled), thin_product(right, A.T, compiled)
+    from ca_learn._core.thin_loops import columns_both_ways
+
+    U, V = _in_tiles(left, A), _in_tiles(right, A)
+    back, forth = np.zeros_like(V), np.zeros_like(U)
+    columns_both_ways(read_only(A), U, back, V, forth)
+    return back.T[: len(left)], forth.T[: len(left)]
 
 
 def threaded_product(rows: Array, A: Array, compiled: bool = False) -> Array:
@@ -61,14 +96,17 @@ def threaded_product(rows: Array, A: Array, compiled: bool = False) -> Array:
 
 def scatter_product(rows: Array, X: np.ndarray, mean: Array, weights: Array) -> Array:
     """rows @ the weighted scatter of a row-major X about `mean`, reading X once."""
-    from ca_learn._core.thin_loops import there_and_back
+    from ca_learn._core.thin_loops import columns_there_and_back, there_and_back
 
-    (k, d), V = rows.shape, np.array(rows, X.dtype, order="C")
+    k, tiled = len(rows), _fill_tiles(rows, X)
+    V = _in_tiles(rows, X) if tiled else np.array(rows, X.dtype, order="C")
+    shifts = (V.T if tiled else V) @ mean
 
     def of_part(part: slice) -> Array:
-        out, sums = np.zeros((k + k % 2, d), X.dtype), np.zeros(k)
-        there_and_back(V, read_only(X[part]), V @ mean, weights[part], out, sums)
-        return out[:k] - sums[:, None] * mean
+        out, sums = np.zeros(V.shape if tiled else (k + k % 2, len(mean)), X.dtype), np.zeros(k)
+        loop = columns_there_and_back if tiled else there_and_back
+        loop(V, read_only(X[part]), shifts, weights[part], out, sums)
+        return (out.T if tiled else out)[:k] - sums[:, None] * mean
 
     # Short runs keep a float32 sum accurate.
     return parallel_fold(of_part, add, even_slices(len(X), n_threads() * -(-len(X) // 2**14)))

@@ -1,14 +1,16 @@
-"""Products of a row-major matrix with a few vectors, which are rows too.
+"""Products of a row-major matrix with a few vectors.
 
 BLAS first copies the matrix into panels, and with few vectors that takes longer than the
 arithmetic. These loops read it once, in place, and keep their partial sums in registers.
+The vectors are rows, or the columns of `tile_loops` if there are enough to fill its tiles.
 """
 
 import numpy as np
 
 from ca_learn._core.compiled import compiled
+from ca_learn._core.tile_loops import add_product
 
-STRIP = 12  # rows that stay in cache between two products
+STRIP = 18  # rows that stay in cache between two products
 
 
 @compiled
@@ -74,3 +76,37 @@ def there_and_back(
                 U[j, i] = (U[j, i] - shifts[j]) * weights[start + i]
                 sums[j] += U[j, i]
         add_combinations(U, strip, out)
+
+
+@compiled
+def columns_there_and_back(
+    V: np.ndarray,
+    A: np.ndarray,
+    shifts: np.ndarray,
+    weights: np.ndarray,
+    out: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """`there_and_back`, with V and out transposed."""
+    U = np.zeros((STRIP, V.shape[1]), A.dtype)
+    for start in range(0, len(A), STRIP):
+        strip = A[start : start + STRIP]
+        U[:] = 0
+        add_product(U, strip, V)
+        for i in range(len(strip)):
+            for j in range(len(sums)):
+                U[i, j] = (U[i, j] - shifts[j]) * weights[start + i]
+                sums[j] += U[i, j]
+        add_product(out, strip.T, U)
+
+
+@compiled
+def columns_both_ways(
+    A: np.ndarray, U: np.ndarray, back: np.ndarray, V: np.ndarray | None, forth: np.ndarray
+) -> None:
+    """back += A'U, and forth += A V if there is a V."""
+    for start in range(0, len(A), STRIP):
+        strip = A[start : start + STRIP]
+        if V is not None:
+            add_product(forth[start:], strip, V)
+        add_product(back, strip.T, U[start:])

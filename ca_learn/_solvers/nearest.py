@@ -1,13 +1,19 @@
 """One assignment of rows to centres, by matrix products or by compiled differences."""
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from ca_learn._core.backend import (
     Array,
+    cast,
     double,
+    float_type,
     group_weights,
     is_dask,
     namespace,
+    precision,
     read_only,
     squared_norms,
     stack,
@@ -15,7 +21,7 @@ from ca_learn._core.backend import (
 from ca_learn._core.blocks import add, in_memory, row_blocks, row_major
 from ca_learn._core.distances import unit_rows
 from ca_learn._core.products import worth_compiling
-from ca_learn._core.threads import even_slices, n_threads, parallel_map
+from ca_learn._core.threads import even_slices, n_threads, parallel_map, serial_blas
 from ca_learn._solvers.kmeans import Points, anchors_for, measured, nearest, own_distances
 
 _MANY_FEATURES = 48  # from which a distance is a vectorised loop of its own
@@ -55,9 +61,58 @@ def two_nearest(X: np.ndarray, rows: np.ndarray, centres: np.ndarray) -> tuple[n
     return found
 
 
-def _measure(points: Points, centres: Array) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's nearest centre, and its squared distance."""
-    n, used = len(points.X), np.array(centres, points.X.dtype, order="C")
+class _Scorer(NamedTuple):
+    """`weights @ x + constants` is each |x - c|^2 - |x - m|^2, for m the mean of the centres.
+
+    Only the centres are shifted, so an offset costs its digits once and not squared. A row
+    whose best score leads by no more than `rounding` is measured by plain differences.
+    """
+
+    weights: np.ndarray
+    constants: np.ndarray
+    rounding: float
+
+
+def _scorer(centres: np.ndarray) -> _Scorer:
+    mean = np.full(len(centres), 1 / len(centres), centres.dtype) @ centres
+    weights = centres - mean
+    norms = squared_norms(weights)
+    weights *= -2
+    radius = float(norms.max()) ** 0.5
+    rounding = 16 * precision(centres) * radius * (radius + float(mean @ mean) ** 0.5)
+    return _Scorer(weights, norms - weights @ mean, rounding)
+
+
+def _few_labels(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """In NumPy, whose `argmin` starts anew for each row, where `min` runs across them."""
+    if len(X) * centres.size < 2**15 or len(X) <= 2:  # preparing the products would take longer
+        return cdist(X, centres, "sqeuclidean").argmin(axis=1)
+    weights, constants, rounding = _scorer(centres)
+    scores = weights @ X.T
+    scores += constants[:, None]
+    near = scores <= scores.min(axis=0) + rounding
+    names = np.arange(len(centres), dtype=np.min_scalar_type(len(centres)))
+    labels = (near.view(np.uint8) * names[:, None]).max(axis=0).astype(np.int32)
+    if np.count_nonzero(near) > len(X):
+        unclear = near.sum(axis=0, dtype=names.dtype) > 1
+        labels[unclear] = cdist(X[unclear], centres, "sqeuclidean").argmin(axis=1)
+    return labels
+
+
+def _rows_and_centres(points: Points, centres: Array) -> tuple[np.ndarray, np.ndarray]:
+    X = cast(np.asarray(points.X), float_type(points.X))
+    return unit_rows(X) if points.spherical else X, np.asarray(centres, X.dtype)
+
+
+def measure(points: Points, centres: Array) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's nearest centre and its squared distance, for rows in memory."""
+    (n, d), k = points.X.shape, len(centres)
+    if not is_large(points.X, k):
+        X, used = _rows_and_centres(points, centres)
+        gaps = used.take(labels := _few_labels(X, used), axis=0)
+        gaps -= X
+        return labels, squared_norms(gaps)
+    used = np.array(centres, points.X.dtype, order="C")
     labels, squares = np.empty(n, np.int32), np.empty(n, used.dtype)
 
     def by_loops(part: slice) -> None:
@@ -68,32 +123,34 @@ def _measure(points: Points, centres: Array) -> tuple[np.ndarray, np.ndarray]:
         from ca_learn._solvers.nearest_loops import by_scores
 
         X = contiguous_rows(points, part)
-        products = weights @ anchors.centred(X)[0].T
-        by_scores(X, used, products, anchors.norms, labels[part], squares[part])
+        best, least, leads = by_scores(X, used, scorer.weights @ X.T, scorer.constants)
+        if len(unclear := np.flatnonzero(leads <= scorer.rounding)):
+            best[unclear], least[unclear], _ = two_nearest(X, unclear, used)
+        labels[part], squares[part] = best, least
 
-    k, d = used.shape
-    if by_differences(points.X, k) or (anchors := anchors_for(used, points.X)).by_differences:
+    if by_differences(points.X, k):
         parallel_map(by_loops, shares_of_rows(n, k, d))
     else:
-        weights = -2 * anchors.centred(anchors.points)[0]
-        parallel_map(by_products, row_blocks(points.X, k, max(256, 2**18 // (k + d))))
+        with serial_blas():
+            scorer = _scorer(used)
+            parallel_map(by_products, row_blocks(points.X, k, max(256, 2**18 // (k + d))))
     return labels, squares
 
 
 def labels_of(points: Points, centres: Array) -> Array:
     """Lazy for a Dask array."""
     if is_large(points.X, centres.shape[0]):
-        return _measure(points, centres)[0]
-    if in_memory(points.X) and len(points.X) == 1:  # preparing the products would take longer
-        return squared_norms(centres - contiguous_rows(points)).argmin(keepdims=True)
+        return measure(points, centres)[0]
+    if in_memory(points.X):
+        return _few_labels(*_rows_and_centres(points, centres))
     anchors = anchors_for(centres, points.X)
     return points.map(lambda block: nearest(anchors, block), centres.shape[0])
 
 
 def distance_to_nearest(points: Points, centres: Array) -> Array:
     """Squared, and in float64."""
-    if is_large(points.X, centres.shape[0]):
-        return double(_measure(points, centres)[1])
+    if in_memory(points.X):
+        return double(measure(points, centres)[1])
     anchors = anchors_for(centres, points.X)
     return points.map(lambda block: own_distances(anchors, block)[1], centres.shape[0])
 
@@ -107,8 +164,8 @@ def label_and_weigh(points: Points, centres: Array) -> tuple[Array, Array, float
         inertia = xp.sum(squares if w is None else squares * w, dtype=xp.float64)
         return group_weights(labels, k, w), inertia, kept
 
-    if is_large(points.X, k):
-        weights, inertia, runs = totals(*_measure(points, centres), points.weights)
+    if in_memory(points.X):
+        weights, inertia, runs = totals(*measure(points, centres), points.weights)
     else:
         anchors = anchors_for(centres, points.X)
         weights, inertia, runs = points.reduce(

@@ -8,20 +8,24 @@ from typing import Any
 import numpy as np
 
 from ca_learn._core.compiled import compiled
+from ca_learn._core.tile_loops import add_squared_distances
 
-BATCH = 128
+BATCH = 64  # a whole number of tiles
 
 
 @compiled
 def _ranked(
     label: int, least: float, next_least: float, c: int, a: float, b: float
 ) -> tuple[Any, float, float]:
-    """Take in the squares a and b, of the centres c and c + 1, without a branch."""
+    """Take in the squares a and b, of the centres c and c + 1, without a branch.
+
+    Later centres have higher labels, and `max` spares a masked store, which is slow.
+    """
     low, high = (b if b < a else a), (a if b < a else b)
     loser = least if low < least else low
     loser = high if high < loser else loser
     return (
-        np.int32(c + (b < a)) if low < least else label,
+        max(np.int32(label), np.int32((c + (b < a)) * (low < least))),
         low if low < least else least,
         loser if loser < next_least else next_least,
     )
@@ -36,25 +40,37 @@ def squared_distance(x: np.ndarray, centre: np.ndarray) -> float:
 
 
 @compiled
-def by_scores(
-    X: np.ndarray,
-    centres: np.ndarray,
-    products: np.ndarray,
-    norms: np.ndarray,
+def _rank_columns(
+    scores: np.ndarray,
+    constants: np.ndarray,
     best: np.ndarray,
-    squares: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
 ) -> None:
-    """Choose the centre of least product (k, n) plus norm, and measure that one."""
-    least = np.full(len(X), np.inf, products.dtype)
-    best[:] = 0
-    for c in range(len(centres)):
-        row, norm = products[c], norms[c]
-        for i in range(len(row)):
-            lower = row[i] + norm < least[i]
-            best[i] = np.int32(c) if lower else best[i]
-            least[i] = row[i] + norm if lower else least[i]
-    for i in range(len(X)):
-        squares[i] = squared_distance(X[i], centres[best[i]])
+    """For each column of scores + constants[:, None]: where its least is, and its two least."""
+    for s in range(len(best)):
+        best[s], first[s], second[s] = 0, np.inf, np.inf
+    for c in range(0, len(scores), 2):
+        after = min(c + 1, len(scores) - 1)
+        even, odd, a = scores[c], scores[after], constants[c]
+        b = scores.dtype.type(constants[after] if after > c else np.inf)
+        for s in range(len(best)):
+            best[s], first[s], second[s] = _ranked(
+                best[s], first[s], second[s], c, even[s] + a, odd[s] + b
+            )
+
+
+@compiled
+def by_scores(
+    X: np.ndarray, centres: np.ndarray, products: np.ndarray, constants: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The centre of least product (k, n) plus constant, its squared distance, and its lead."""
+    n = len(X)
+    best, first, second = np.empty(n, np.int32), np.empty(n, X.dtype), np.empty(n, X.dtype)
+    _rank_columns(products, constants, best, first, second)
+    for i in range(n):
+        first[i], second[i] = squared_distance(X[i], centres[best[i]]), second[i] - first[i]
+    return best, first, second
 
 
 @compiled
@@ -68,34 +84,18 @@ def across_rows(
 ) -> None:
     """For few features: a batch of rows is transposed, and the loops run across it."""
     k, d = centres.shape
-    width = d + -d % 4  # four features and two centres at a time
-    padded, columns = np.zeros((k + k % 2, width), X.dtype), np.zeros((width, BATCH), X.dtype)
-    for c in range(len(padded)):
-        for f in range(d):
-            padded[c, f] = centres[c, f] if c < k else np.inf
-    even, odd = np.zeros(BATCH, X.dtype), np.zeros(BATCH, X.dtype)
+    columns, squares = np.zeros((d, BATCH), X.dtype), np.empty((k, BATCH), X.dtype)
+    none = np.zeros(k, X.dtype)
     for start in range(0, len(rows), BATCH):
-        m = min(BATCH, len(rows) - start)
-        label, least, next_least = best[start:], first[start:], second[start:]
-        for s in range(m):
-            i = np.uint64(rows[start + s])
+        batch = slice(start, start + BATCH)
+        some = rows[batch]
+        for s in range(0, len(some), 2):  # a pair shares the cost of the short loop
+            i, j = np.uint64(some[s]), np.uint64(some[min(s + 1, len(some) - 1)])
             for f in range(d):
-                columns[f, s] = X[i, f]
-            label[s], least[s], next_least[s] = 0, np.inf, np.inf
-        for c in range(0, k, 2):
-            for f in range(0, width, 4):
-                p, q = padded[c, f:], padded[c + 1, f:]
-                p0, p1, p2, p3, q0, q1, q2, q3 = p[0], p[1], p[2], p[3], q[0], q[1], q[2], q[3]
-                x0, x1, x2, x3 = columns[f], columns[f + 1], columns[f + 2], columns[f + 3]
-                for s in range(BATCH):
-                    w, x, y, z = x0[s], x1[s], x2[s], x3[s]
-                    even[s] += (w - p0) ** 2 + (x - p1) ** 2 + (y - p2) ** 2 + (z - p3) ** 2
-                    odd[s] += (w - q0) ** 2 + (x - q1) ** 2 + (y - q2) ** 2 + (z - q3) ** 2
-            for s in range(m):
-                label[s], least[s], next_least[s] = _ranked(
-                    label[s], least[s], next_least[s], c, even[s], odd[s]
-                )
-                even[s] = odd[s] = 0
+                columns[f, np.uint64(s)], columns[f, np.uint64(s + 1)] = X[i, f], X[j, f]
+        squares.fill(0)
+        add_squared_distances(squares, centres, columns)
+        _rank_columns(squares, none, best[batch], first[batch], second[batch])
 
 
 @compiled

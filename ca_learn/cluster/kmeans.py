@@ -40,7 +40,7 @@ from ca_learn._core.distances import Anchors, too_few_for_products, unit_rows
 from ca_learn._core.iteration import Steps
 from ca_learn._solvers import kmeans, seeding
 from ca_learn._solvers.kmeans import Points
-from ca_learn._solvers.nearest import is_large, label_and_weigh, labels_of
+from ca_learn._solvers.nearest import is_large, label_and_weigh, labels_of, measure
 from ca_learn._solvers.reassignment import k_means, online_step
 
 
@@ -257,8 +257,12 @@ class KMeans(ClusterMixin, Transformer):
         labels : array of shape (n_samples,)
         """
         X, centres = self._new_form(X, "predict"), self.cluster_centers_
-        if X.shape[1] > 16 and is_large(X, centres.shape[0]):  # the inertia costs less than a check
-            labels = self._checked_by_inertia(X, None, partial(label_and_weigh, centres=centres))[0]
+        if (
+            is_large(X, centres.shape[0]) and self.metric == "euclidean"
+        ):  # bad values spoil a distance
+            labels, _ = self._checked_by_result(
+                X, lambda X: measure(Points(X), centres), lambda found: found[1].sum()
+            )
         else:
             labels = labels_of(self._points(self._check_values(X, fitting=False)[0]), centres)
         return cast(labels, namespace(labels).int32)
