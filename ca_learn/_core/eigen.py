@@ -30,6 +30,7 @@ from ca_learn._core.backend import (
 from ca_learn._core.memory import require_square
 from ca_learn._core.thin import outgrows_cache, threaded_product, wants_own_loops
 from ca_learn._core.threads import scipy_threads, serial_blas
+from ca_learn._core.tridiagonal import by_recurrence, by_reflections
 
 Operator = Callable[[Array], Array]
 Eigenpairs = tuple[Array, Array]
@@ -41,7 +42,19 @@ ONE_VECTOR = 15  # what each entry costs in a product with a single vector
 
 
 def dense_cost(size: int, k: int) -> float:
+    return min(_reflections_cost(size, k), _recurrence_cost(size, k))
+
+
+def _reflections_cost(size: int, k: int) -> float:
     return min(3 + 40 * k / size, 15) * size**3 + 2000 * size**2
+
+
+def _recurrence_cost(size: int, k: int) -> float:
+    """While the matrix stays in cache, and with steps enough for a flat spectrum."""
+    steps = 5 * k + 25
+    if size > 1024 or 4 * steps > size:
+        return math.inf
+    return steps * (2e6 + ONE_VECTOR * size**2 / 2 + 60 * steps * size) + size**3
 
 
 def krylov_cost(size: int, k: int, product: float) -> float:
@@ -88,38 +101,15 @@ def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
     # NumPy's and SciPy's BLAS threads would spin against each other.
     few = size > 32 and 4 * k <= size and not on_device(matrix)
     with serial_blas() if 24 < size < (1500 if few else 500) else nullcontext():
-        if few and (found := _few_of(matrix, k)):
+        recurs = few and _recurrence_cost(size, k) < _reflections_cost(size, k)
+        if recurs and (found := by_recurrence(matrix, k)):
+            return found
+        if few and (found := by_reflections(matrix, k)):
             return found
         values, vectors = xp.linalg.eigh(matrix)
     if not on_device(matrix):
         return values[: -k - 1 : -1].copy(), vectors.T[: -k - 1 : -1].copy()
     return copy(xp.flip(values)[:k]), copy(xp.flip(vectors.T, axis=0)[:k, :])
-
-
-def _few_of(matrix: np.ndarray, k: int) -> Eigenpairs | None:
-    """Through the tridiagonal form, whose k vectors inverse iteration finds.
-
-    None if a tight cluster kept them from coming out orthonormal.
-    """
-    size = len(matrix)
-    reflectors, diagonal, off, tau, _ = lapack.dsytrd(matrix.T, lower=True, lwork=32 * size)
-    unit = max(np.abs(diagonal).max(), np.abs(off).max()) or 1.0
-    diagonal, off = diagonal / unit, off / unit
-    if 20 * k < size:  # bisection for a few costs less than QR for all
-        _, values, *_, stalled = lapack.dstebz(diagonal, off, 2, 0, 0, size - k + 1, size, 0, "E")
-        values = values[:k]
-    else:
-        values, stalled = lapack.dsterf(diagonal, off)
-    one_block = np.ones(size, np.int32), np.full(size, size, np.int32)
-    V, failed = lapack.dstein(diagonal, off, values[-k:], *one_block)
-    residuals = (diagonal[:, None] - values[-k:]) * V
-    residuals[1:] += off[:, None] * V[:-1]
-    residuals[:-1] += off[:, None] * V[1:]
-    error = np.maximum(np.abs(residuals).max(), np.abs(V.T @ V - np.eye(k)).max())
-    if stalled or failed or not error < 100 * EPS:
-        return None
-    V[1:] = lapack.dormqr("L", "N", reflectors[1:, :-1], tau, V[1:], 64 * size)[0]
-    return values[: -k - 1 : -1] * unit, V.T[::-1].copy()
 
 
 def operator_eigenpairs(

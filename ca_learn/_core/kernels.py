@@ -12,6 +12,7 @@ from ca_learn._core.backend import (
     EPS,
     Array,
     cast,
+    copy,
     dense,
     double,
     float_type,
@@ -209,9 +210,14 @@ class SymmetricTiles:
         return stack([double(namespace(tile).linalg.diagonal(tile)) for _, tile in blocks])
 
     def to_matrix(self) -> Array:
-        matrix = zeros((self.size,) * 2, double(self.tiles[0][2][:1, :]))
+        first = self.tiles[0][2]
+        if len(self.tiles) == 1:
+            return copy(first) if self.eps == EPS else double(first)
+        matrix = zeros((self.size,) * 2, double(first[:1, :]))
         for i, j, tile in self.tiles:
-            matrix[j, i], matrix[i, j] = double(tile).T, double(tile)
+            matrix[i, j] = double(tile)
+            if i != j:
+                matrix[j, i] = matrix[i, j].T
         return matrix
 
 

@@ -67,8 +67,9 @@ def centred_matrix(K: SymmetricTiles, weights: Array) -> tuple[Array, Array]:
     baseline = matrix @ weights / xp.sum(weights)
     matrix -= baseline
     matrix -= (baseline - baseline @ weights / xp.sum(weights))[:, None]
-    matrix *= xp.sqrt(weights)
-    matrix *= xp.sqrt(weights)[:, None]
+    if xp.any(weights != 1):
+        matrix *= xp.sqrt(weights)
+        matrix *= xp.sqrt(weights)[:, None]
     return matrix, baseline
 
 

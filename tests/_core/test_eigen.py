@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from ca_learn._core.eigen import eigenpairs, krylov_eigenpairs, orthonormal_rows
+from ca_learn._core.tridiagonal import by_recurrence
 from tests.helpers import assert_close
 
 SIZE = 500
@@ -18,7 +19,7 @@ SPECTRA = {
 
 
 @pytest.mark.parametrize("spectrum", SPECTRA)
-@pytest.mark.parametrize("k", [1, 20])
+@pytest.mark.parametrize("k", [1, 4, 20])
 @pytest.mark.parametrize("units", [1e-24, 1e24])
 def test_every_route_finds_the_leading_pairs(spectrum, k, units):
     Q, exact = (
@@ -34,6 +35,23 @@ def test_every_route_finds_the_leading_pairs(spectrum, k, units):
         assert_close(values, exact[:k], 1e-10)
         assert_close(vectors @ vectors.T, np.eye(k))
         assert_close(vectors @ A, values[:, None] * vectors, 1e-8)
+
+
+@pytest.mark.parametrize("units", [1e-200, 1, 1e200])
+@pytest.mark.parametrize("tail", [0.5 ** np.arange(297), np.linspace(1, 0, 297)])
+def test_one_vector_is_exact(units, tail):
+    Q = np.linalg.qr(np.random.default_rng(0).normal(size=(300, 300)))[0]
+    values, vectors = by_recurrence(Q * np.r_[9, 5, 4, tail] @ Q.T * units, 3)
+    assert_close(values / units, [9, 5, 4], 1e-14)
+    assert_close(np.abs(vectors @ Q[:, :3]), np.eye(3), 1e-12)
+
+
+@pytest.mark.parametrize("units", [1e-200, 1, 1e200])
+@pytest.mark.parametrize("rest", [8, 1])
+def test_one_vector_knows_that_it_missed_a_copy(units, rest):
+    A = np.diag(np.r_[9, 9, 8.9, np.linspace(rest, 0, 297)]) * units
+    assert by_recurrence(A, 2) is None
+    assert_close(eigenpairs(A, 2)[0] / units, [9, 9])
 
 
 def test_lanczos_gives_up_early_only_where_its_budget_is_hopeless():

@@ -2,21 +2,26 @@ import numpy as np
 import pytest
 
 from ca_learn import PCA, KernelPCA
-from ca_learn._core.thin import scatter_product, threaded_product
+from ca_learn._core.thin import products_both_ways, scatter_product, threaded_product
 from tests.helpers import assert_close, low_rank
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("k", [1, 3, 4, 7])
+@pytest.mark.parametrize("k", [1, 3, 4, 7, 8, 13])
+@pytest.mark.parametrize("dtype", [float, np.float32])
 @pytest.mark.parametrize("shape", [(1, 1), (29, 50), (48, 7)], ids=str)
 @pytest.mark.parametrize("compiled", [False, True])
-def test_a_thin_product_is_the_plain_one(order, k, shape, compiled):
+def test_a_thin_product_is_the_plain_one(order, k, dtype, shape, compiled):
     rng = np.random.default_rng(0)
-    A, rows = np.asarray(rng.normal(size=shape), order=order), rng.normal(size=(k, shape[0]))
-    assert_close(threaded_product(rows, A, compiled), rows @ A, 1e-14)
+    A, tol = np.asarray(rng.normal(size=shape), dtype, order), 50 * np.finfo(dtype).eps
+    left, right = (rng.normal(size=(k, length)).astype(dtype) for length in shape)
+    assert_close(threaded_product(left, A, compiled), left @ A, tol)
+    back, forth = products_both_ways(left, A, right, compiled)
+    assert_close(back, left @ A, tol)
+    assert_close(forth, right @ A.T, tol)
 
 
-@pytest.mark.parametrize("k", [1, 4, 7])
+@pytest.mark.parametrize("k", [1, 4, 7, 16])
 def test_the_scatter_is_applied_in_one_pass(k):
     rng = np.random.default_rng(0)
     X, mean, weights = rng.normal(size=(55, 19)), rng.normal(size=19), rng.random(55)
@@ -26,10 +31,11 @@ def test_the_scatter_is_applied_in_one_pass(k):
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("shape", [(1700, 1301), (1301, 1700)], ids=str)
-def test_pca_of_data_that_outgrow_the_cache(order, shape):
+@pytest.mark.parametrize("k", [4, 6])
+def test_pca_of_data_that_outgrow_the_cache(order, shape, k):
     X, weights = np.asarray(low_rank(*shape, 6) + 5, order=order), 1 + np.arange(shape[0]) % 3
     found, exact = (
-        PCA(4, scale=True, svd_solver=solver).fit(X, sample_weight=weights)
+        PCA(k, scale=True, svd_solver=solver).fit(X, sample_weight=weights)
         for solver in ("arpack", "covariance_eigh")
     )
     assert_close(found.explained_variance_, exact.explained_variance_, 1e-12)

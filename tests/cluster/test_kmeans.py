@@ -150,3 +150,19 @@ def test_many_long_rows_go_to_their_nearest_centre(dtype, offset, order):
     X[-1, -1] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         model.predict(X)
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "k"), [(900, 30, 7), (900, 5, 260), (9001, 31, 7), (4000, 60, 21)]
+)
+@pytest.mark.parametrize(("dtype", "offset"), [(float, 1e13), (np.float32, 0), (np.float32, 3e4)])
+def test_rows_near_a_boundary_go_to_the_right_side(n, d, k, dtype, offset):
+    rng = np.random.default_rng(0)
+    centres = (rng.normal(size=(k, d)) + offset).astype(dtype)
+    model = KMeans(k, init=centres).fit(centres)
+    a, b = centres[rng.integers(k, size=(2, n))]
+    X = (a + (b - a) * rng.uniform(0.499, 0.501, (n, 1))).astype(dtype)
+    squares = cdist(X, model.cluster_centers_, "sqeuclidean")
+    chosen, least = squares[np.arange(n), model.predict(X)], squares.min(axis=1)
+    assert np.all(chosen <= least * (1 + 20 * np.finfo(dtype).eps))
+    assert -model.score(X) == pytest.approx(least.sum(), rel=1e-6)
