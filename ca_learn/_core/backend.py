@@ -16,6 +16,7 @@ Array: TypeAlias = Any
 """An array of any namespace; where a function says so, a sparse or Dask one too."""
 
 EPS = float(np.finfo(np.float64).eps)
+_LONG_RUN = 4100  # NumPy copies shorter ones through a buffer
 _ON_HOST = np.ndarray, np.generic, type(None)
 
 
@@ -177,28 +178,31 @@ def scale_rows(rows: Array, factors: Array) -> Array:
 
 def less_row(rows: Array, row: Array) -> Array:
     """rows - row."""
-    if not _many_and_short(rows):
+    if not _worth_joining(rows):
         return rows - row
     return _run_together(np.subtract, rows, row, np.empty(rows.shape, np.result_type(rows, row)))
 
 
 def add_row(rows: Array, row: Array) -> Array:
     """rows += row."""
-    if _many_and_short(rows):
+    if _worth_joining(rows):
         return _run_together(np.add, rows, row, rows)
     rows += row
     return rows
 
 
-def _many_and_short(rows: Array, longest: int = 32) -> bool:
-    n, d = rows.shape
-    return type(rows) is np.ndarray and n >= 2048 and d <= longest and rows.flags.c_contiguous
+def _worth_joining(rows: Array) -> bool:
+    if type(rows) is not np.ndarray or rows.shape[1] >= _LONG_RUN or not rows.flags.c_contiguous:
+        return False
+    return len(rows) >= 2048 or rows.size >= 2**16
 
 
 def _run_together(operation: np.ufunc, rows: Array, row: Array, out: Array) -> Array:
     """NumPy starts its inner loop anew for each row, so short rows are joined into long ones."""
-    whole, shape = len(rows) - len(rows) % 128, (-1, 128 * rows.shape[1])
-    repeated = row[None].repeat(128, axis=0).ravel()
+    n, d = rows.shape
+    joined = min(-(-_LONG_RUN // max(d, 1)), n // 8)
+    whole, shape = n - n % joined, (n // joined, joined * d)
+    repeated = row[None].repeat(joined, axis=0).ravel()
     operation(rows[:whole].reshape(shape), repeated, out[:whole].reshape(shape))
     operation(rows[whole:], row, out[whole:])
     return out
@@ -207,7 +211,12 @@ def _run_together(operation: np.ufunc, rows: Array, row: Array, out: Array) -> A
 def column_sums(rows: Array, weights: Array = None) -> Array:
     """In float64. Short rows are joined, which is faster, and spares float32 a long sum."""
     xp, (n, d) = namespace(rows), rows.shape
-    if _many_and_short(rows, 128) and (weights is None or precision(rows) > EPS):
+    if (
+        n >= 2048
+        and d <= 128
+        and _worth_joining(rows)
+        and (weights is None or precision(rows) > EPS)
+    ):
         rows = rows if weights is None else scale_rows(rows, cast(weights, rows.dtype))
         joined = np.ones(n // 128, rows.dtype) @ rows[: n - n % 128].reshape(-1, 128 * d)
         return np.ones(128 + n % 128) @ np.concat([joined.reshape(128, d), rows[n - n % 128 :]])
