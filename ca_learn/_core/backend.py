@@ -170,6 +170,11 @@ def squared_norms(rows: Array) -> Array:
     return namespace(rows).sum(rows * rows, axis=1)
 
 
+def inner(a: Array, b: Array) -> Array:
+    """The sum of the products of the entries."""
+    return np.vdot(a, b) if type(a) is np.ndarray else namespace(a).sum(a * b)
+
+
 def scale_rows(rows: Array, factors: Array) -> Array:
     if sparse.issparse(rows):
         return sparse.diags_array(factors) @ rows

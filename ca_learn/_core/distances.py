@@ -23,7 +23,7 @@ from ca_learn._core.backend import (
     scale_rows,
     squared_norms,
 )
-from ca_learn._core.products import centre, times_transpose
+from ca_learn._core.products import centre, sparse_if_cheaper, times_transpose
 from ca_learn._core.thin import threaded_product, wants_own_loops
 
 
@@ -98,12 +98,14 @@ class Anchors:
 
     def _products(self, Y: Array) -> Array:
         """-2 Y points', where a few rows do not repay a copy of the points."""
-        if sparse.issparse(Y) and not sparse.issparse(self._rows):
-            return times_transpose(Y)(self._columns.T).T
         if Y is self._rows and isinstance(Y, np.ndarray) and Y.shape[1] > 64:
             Y = self._in_used(Y)
             products = Y @ Y.T  # symmetric, and so at half the cost
             return np.multiply(products, -2, out=products)
+        if not sparse.issparse(self._rows):
+            Y = sparse_if_cheaper(Y, self._rows.shape[0])
+            if sparse.issparse(Y):
+                return times_transpose(Y)(self._columns.T).T
         if Y.shape[0] < min(self._rows.shape[0], 128) and not sparse.issparse(self._rows):
             return threaded_product(-2 * Y, self._rows.T, wants_own_loops(self._rows))
         return dense(self._in_used(Y) @ self._weights)

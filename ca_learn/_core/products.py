@@ -95,6 +95,19 @@ def _little_cancels(X: Array, mean: Array, weights: Array) -> bool:
     return bool(np.all(errors <= precision(X) ** 0.75 / 2 * np.abs(before).max(axis=0)))
 
 
+def sparse_if_cheaper(X: Array, width: int) -> Array:
+    """Images and indicators are mostly zeros, which a product with `width` vectors can skip."""
+    if not isinstance(X, np.ndarray) or width < 256 or X.size * width < 2**28:
+        return X
+    # A stored entry costs three dense ones, or five if the vectors do not stay in cache.
+    (n, d), some = X.shape, X[:: len(X) // 16 + 1]
+    if np.count_nonzero(some) * (3 if d * width <= 2**22 else 5) > 0.7 * some.size:
+        return X
+    at = np.flatnonzero(X != 0)  # SciPy's own conversion takes five times as long
+    ends = np.searchsorted(at, d * np.arange(n + 1))
+    return sparse.csr_array((X.take(at), at % d, ends), X.shape)
+
+
 def times_transpose(X: Array, repeated: bool = False) -> Product:
     """A function for `rows @ X.T`; `repeated` says that it will be called many times.
 
@@ -103,18 +116,20 @@ def times_transpose(X: Array, repeated: bool = False) -> Product:
     if not sparse.issparse(X):
         compiled = repeated and outgrows_cache(X, X.shape[0] * X.shape[1])
         return lambda rows: threaded_product(rows, X.T, compiled)
-    if not worth_compiling(X, X.nnz):
-        return lambda rows: (X @ rows.T).T
-    from ca_learn._core.sparse_loops import sparse_times_dense
 
     def product(rows: Array) -> Array:
+        if not worth_compiling(X, X.nnz * max(len(rows) / 64, 1)):
+            return (X @ rows.T).T
+        from ca_learn._core.sparse_loops import sparse_times_dense
+
         columns = row_major(rows.T)
         out = np.empty((len(rows), X.shape[0]), X.dtype, order="C" if repeated else "F")
 
         def of_part(part: slice) -> None:
-            block = np.empty((part.stop - part.start, len(rows)), X.dtype)
+            block = np.empty(out.T[part].shape, X.dtype) if repeated else out.T[part]
             sparse_times_dense(X.indptr[part.start :], X.indices, X.data, columns, block)
-            out[:, part] = block.T
+            if repeated:
+                out[:, part] = block.T
 
         parallel_map(of_part, even_slices(X.shape[0], 4 * n_threads()))
         return out

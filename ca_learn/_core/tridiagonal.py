@@ -64,7 +64,7 @@ def by_recurrence(matrix: np.ndarray, k: int) -> Pairs | None:
                 unseen = 1 - diagonal[:m] @ diagonal[:m] - 2 * off[:m] @ off[:m]
                 pairs = values[::-1] * norm, V.T[::-1] @ known
                 # An eigenvalue that was missed would be part of the squared norm not yet seen.
-                too_little = values[0] > math.sqrt(max(unseen, 0) + 1e-10)
+                too_little = values[0] > math.sqrt(abs(unseen) + 1e-10)
                 return pairs if too_little or _none_is_missed(A, *pairs, norm) else None
             next_test = m + 4 + m // 6
         np.divide(image, off[m - 1], out=basis[m])

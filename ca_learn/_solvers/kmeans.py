@@ -14,6 +14,7 @@ from ca_learn._core.backend import (
     double,
     eye,
     group_sums,
+    inner,
     like,
     namespace,
     on_device,
@@ -38,8 +39,7 @@ class Clusters(NamedTuple):
     def about(self, shifts: Array) -> "Clusters":
         """The same clusters, measured from centres moved by `shifts`."""
         pulls = self.pulls - self.weights[:, None] * shifts
-        flat = namespace(shifts).reshape
-        gain = flat(shifts, (-1,)) @ flat(self.pulls + pulls, (-1,))
+        gain = inner(shifts, self.pulls + pulls)
         return Clusters(pulls, self.weights, self.inertia - gain)
 
 

@@ -83,18 +83,22 @@ def _scorer(centres: np.ndarray) -> _Scorer:
     return _Scorer(weights, norms - weights @ mean, rounding)
 
 
+def last_true(mask: np.ndarray) -> np.ndarray:
+    """In each column. NumPy's `argmax` starts anew for each, where `max` runs across them."""
+    rows = np.arange(len(mask), dtype=np.min_scalar_type(len(mask)))
+    return (mask.view(np.uint8) * rows[:, None]).max(axis=0).astype(np.intp)
+
+
 def _few_labels(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """In NumPy, whose `argmin` starts anew for each row, where `min` runs across them."""
     if len(X) * centres.size < 2**15 or len(X) <= 2:  # preparing the products would take longer
         return cdist(X, centres, "sqeuclidean").argmin(axis=1)
     weights, constants, rounding = _scorer(centres)
     scores = weights @ X.T
     scores += constants[:, None]
     near = scores <= scores.min(axis=0) + rounding
-    names = np.arange(len(centres), dtype=np.min_scalar_type(len(centres)))
-    labels = (near.view(np.uint8) * names[:, None]).max(axis=0).astype(np.int32)
+    labels = last_true(near)
     if np.count_nonzero(near) > len(X):
-        unclear = near.sum(axis=0, dtype=names.dtype) > 1
+        unclear = near.sum(axis=0, dtype=np.int32) > 1
         labels[unclear] = cdist(X[unclear], centres, "sqeuclidean").argmin(axis=1)
     return labels
 

@@ -33,6 +33,7 @@ from ca_learn._solvers.nearest import (
     has_few_features,
     is_large,
     label_and_weigh,
+    last_true,
     shares_of_rows,
     two_nearest,
 )
@@ -118,11 +119,12 @@ class MarginAssignment(Reassignment):
     def _measure(self, rows: Array) -> tuple[Array, Array]:
         """Each row's nearest centre, and at most its margin."""
         centres, norms = self.centres - self.origin, self.norms[rows]
-        lengths, each = squared_norms(centres), np.arange(len(rows))
+        lengths = squared_norms(centres)
         scores = -2 * centres @ self.centred.take(rows, axis=0).T
         scores += lengths[:, None]
-        labels = scores.argmin(axis=0)
-        least, scores[labels, each] = scores[labels, each], np.inf
+        least = scores.min(axis=0)
+        labels = last_true(scores == least)
+        scores.reshape(-1)[labels * len(rows) + np.arange(len(rows))] = np.inf
         rounding = 2 * (centres.shape[1] + 4) * EPS * (norms + lengths.max())
         second = np.maximum(scores.min(axis=0) + norms - rounding, 0)
         margins = np.sqrt(second) - np.sqrt(least + norms + rounding)
@@ -139,10 +141,10 @@ class MarginAssignment(Reassignment):
         rows, clusters, weights = self.X, new, self.weights
         if not first:  # a row that moves joins one cluster, and leaves another
             moved = doubtful[changed := old != new]
-            rows = self.X[np.concatenate([moved, moved])]
+            rows = self.X.take(np.concatenate([moved, moved]), axis=0)
             clusters = np.concatenate([new[changed], old[changed]])
             weights = np.concatenate([weights[moved], -weights[moved]])
-        gaps, k = double(rows - centres[clusters]), len(centres)
+        gaps, k = double(rows - centres.take(clusters, axis=0)), len(centres)
         members = group_weights(clusters, k, np.sign(weights))
         return *group_sums(gaps, clusters, k, weights), squared_norms(gaps) @ weights, members
 

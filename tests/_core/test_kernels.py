@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.spatial.distance import cdist
 
+from ca_learn._core.distances import Anchors
 from ca_learn._core.kernel_loops import decay
 from ca_learn._core.kernels import Kernel, kernel_matrix
+from ca_learn._core.products import sparse_if_cheaper
 from tests.helpers import assert_close
 
 
@@ -26,3 +29,16 @@ def test_a_large_rbf_kernel_equals_its_definition(order):
     kernel, expected = Kernel("rbf", 0.3), np.exp(-0.3 * cdist(X, X, "sqeuclidean"))
     assert_close(kernel.against(X)(X[:200]), expected[:200], 1e-13)
     assert_close(kernel_matrix(kernel, X).times(rows), rows @ expected, 1e-13)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", [float, np.float32])
+def test_distances_that_skip_the_zeros_of_dense_rows(order, dtype):
+    rng = np.random.default_rng(0)
+    X = np.asarray(rng.normal(size=(1500, 600)) * (rng.random((1500, 600)) < 0.1), dtype, order)
+    X[[0, 77, 699]] = 0
+    rows, points = X[:700], X[700:]
+    assert sparse.issparse(sparse_if_cheaper(rows, len(points)))
+    assert not sparse.issparse(sparse_if_cheaper(rows + 1, len(points)))
+    found = Anchors(points).squared_distances(rows)
+    assert_close(found, cdist(rows, points, "sqeuclidean"), 20 * np.finfo(dtype).eps)
