@@ -276,6 +276,18 @@ def group_sums(
     return dense(members @ rows), group_weights(labels, n_groups, weights)
 
 
+def inverse_factor(matrix: Array) -> Array:
+    """The lower triangle W with W matrix W' = I, for a positive definite matrix."""
+    if on_device(matrix):
+        linalg = namespace(matrix).linalg
+        return linalg.inv(linalg.cholesky(matrix))
+    with scipy_threads(len(matrix)):
+        factor, failed = lapack.dpotrf(matrix, lower=True)
+        if failed:
+            raise np.linalg.LinAlgError("Matrix is not positive definite")
+        return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+
+
 def positive_solver(matrix: Array, overwrite: bool = False) -> Callable[[Array], Array]:
     """A function that solves systems with this positive definite matrix."""
     if not on_device(matrix):

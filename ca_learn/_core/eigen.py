@@ -86,10 +86,10 @@ def _overhead(size: int, k: int) -> float:
 
 def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
     """The k algebraically largest eigenvalues, descending, and their vectors."""
-    xp, size = namespace(matrix), matrix.shape[0]
+    size = matrix.shape[0]
     k = size if k is None else k
     if size == 0:
-        return xp.linalg.diagonal(matrix), matrix
+        return namespace(matrix).linalg.diagonal(matrix), matrix
     product = 2 * THIN_PRODUCT * size**2
     if krylov_pays(size, k, product, dense_cost(size, k)):
         budget = dense_cost(size, k) / (product + _overhead(size, k))
@@ -98,6 +98,12 @@ def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
         with serial_blas():
             if found := krylov_eigenpairs(apply, size, k, matrix, budget, compiled=compiled):
                 return found
+    return dense_eigenpairs(matrix, k)
+
+
+def dense_eigenpairs(matrix: Array, k: int) -> Eigenpairs:
+    """`eigenpairs`, where block Lanczos would not pay or has given up."""
+    xp, size = namespace(matrix), matrix.shape[0]
     # NumPy's and SciPy's BLAS threads would spin against each other.
     few = size > 32 and 4 * k <= size and not on_device(matrix)
     with serial_blas() if 24 < size < (1500 if few else 500) else nullcontext():
@@ -197,6 +203,8 @@ def _lanczos(
     block = orthonormal_rows(noise)
     used = coupled = products = 0
     next_test, first_test, last_test = min(2 * k + 2 * width, capacity), None, None
+    # The last of many pairs is slow to start, so a budget that covers a flat spectrum waits longer.
+    patience = max(budget / 4, 6 * k if budget > 3.5 * _typical_vectors(k) else 0)
     while products < budget:
         new = slice(used, used + width)
         basis[new, :] = block
@@ -225,9 +233,10 @@ def _lanczos(
             return copy(values[:k]), copy(ritz[:k, :]) @ known
         test = products, math.log(excess.max())
         first_test = first_test or test
-        if 4 * products > budget and products + _least_needed(first_test, test) > budget:
+        overall, lately = (_least_needed(then or test, test) for then in (first_test, last_test))
+        if products > patience and products + min(overall, lately) > budget:
             return None
-        wait, last_test = min(_least_needed(last_test or test, test), products / 4), test
+        wait, last_test = min(lately, products / 4), test
         next_test = products + max(unconverged, min(products, capacity) // 16, int(wait))
         if full:
             used, coupled = (k + capacity - width) // 2 - width // 2, 0

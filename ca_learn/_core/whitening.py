@@ -12,6 +12,7 @@ from ca_learn._core.backend import (
     Array,
     cast,
     count,
+    inverse_factor,
     namespace,
     on_device,
     pad_rows,
@@ -23,7 +24,7 @@ from ca_learn._core.backend import (
 from ca_learn._core.conventions import NULL_IN_ONE_PASS
 from ca_learn._core.covariance import Covariance, FactoredCovariance, MatrixCovariance
 from ca_learn._core.eigen import Eigenpairs, orthonormal_rows
-from ca_learn._core.threads import scipy_threads, serial_blas
+from ca_learn._core.threads import serial_blas
 
 Shrinkage = float | str | None
 
@@ -152,9 +153,7 @@ def ridge_whitener(covariance: Covariance, ridge: float) -> Array:
         and not on_device(S := covariance.matrix)
         and ridge > 1e-8 * S.trace()
     ):
-        with scipy_threads(len(S)):
-            factor = lapack.dpotrf(S + ridge * np.eye(len(S)), lower=True)[0]
-            return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+        return inverse_factor(S + ridge * np.eye(len(S)))
     values, axes = covariance.spectrum()
     return pad_rows(scale_rows(axes, (values + ridge) ** -0.5), max(axes.shape[0], 1))
 

@@ -12,10 +12,12 @@ from ca_learn._core.backend import (
     at_least,
     cast,
     eye,
+    inverse_factor,
     namespace,
     pad_rows,
     reciprocal,
     scale_rows,
+    squared_norms,
     stack,
 )
 from ca_learn._core.covariance import Covariance, MatrixCovariance
@@ -44,10 +46,7 @@ def em(
         cross = S.times(regression)  # E[z x']
         second = posterior_covariance + cross @ regression.T  # E[z z']
         # Letting z have that covariance, and folding it into W, is the expansion.
-        new_W = (
-            xp.linalg.inv(xp.linalg.cholesky(second + 1e-14 * xp.linalg.trace(second) * identity))
-            @ cross
-        )
+        new_W = inverse_factor(second + 1e-14 * xp.linalg.trace(second) * identity) @ cross
         new_noise = variances - xp.sum(new_W**2, axis=0)
         if isotropic:
             new_noise = 0 * new_noise + xp.mean(new_noise)
@@ -101,10 +100,11 @@ class _Profile:
 
 def _starting_uniquenesses(R: Covariance, k: int, floor: float) -> Array:
     """Joreskog's start: somewhat under what the other variables leave unexplained."""
-    xp, variances = namespace(R.rounding), R.diagonal()
+    variances = R.diagonal()
     if isinstance(R, MatrixCovariance):
         d = variances.shape[0]
-        unexplained = 1 / xp.linalg.diagonal(xp.linalg.inv(R.matrix + 1e-3 * eye(d, variances)))
+        ridge = max(1e-3, 2e-6 * d)  # a matrix that a user gives may be indefinite by half that
+        unexplained = 1 / squared_norms(inverse_factor(R.matrix + ridge * eye(d, variances)).T)
         return at_least((1 - k / d / 2) * unexplained, floor)
     return at_least(variances / 2, floor)
 

@@ -24,6 +24,7 @@ from ca_learn._core.conventions import fix_signs, signs
 from ca_learn._core.eigen import (
     THIN_PRODUCT,
     dense_cost,
+    dense_eigenpairs,
     eigenpairs,
     krylov_eigenpairs,
     krylov_pays,
@@ -96,7 +97,7 @@ def exact_axes(K: SymmetricTiles, weights: Array, k: int, rough: bool = False) -
         with serial_blas():
             found = krylov_eigenpairs(apply, n, k, reference, max(n / 2, 500), eps, K.compiled)
     if found is None:
-        found = eigenpairs(centred_matrix(K, weights)[0], k)
+        found = dense_eigenpairs(centred_matrix(K, weights)[0], k)
     values, vectors = found
     floor = (4 * EPS * total + K.eps * total / n**0.5) * K.largest + 1e-14 * values[0]
     values, vectors = positive_part(xp.where(values > floor, values, 0.0), vectors)

@@ -71,6 +71,12 @@ def test_lanczos_gives_up_early_only_where_its_budget_is_hopeless():
     assert products > 60
 
 
+def test_lanczos_waits_for_many_pairs_of_a_flat_spectrum_if_it_can_afford_to():
+    flat = 2 - np.linspace(0, 1, 2000) ** 0.5
+    found = krylov_eigenpairs(lambda V: V * flat, 2000, 70, flat, budget=950, eps=1e-7)
+    assert_close(found[0], flat[:70], 1e-7)
+
+
 @pytest.mark.parametrize("size", [70, 300])
 def test_a_few_pairs_of_a_matrix_that_falls_into_equal_blocks(size):
     A = np.kron(np.eye(size // 2), [[2.0, 1.0], [1.0, 2.0]])
