@@ -216,12 +216,8 @@ def _run_together(operation: np.ufunc, rows: Array, row: Array, out: Array) -> A
 def column_sums(rows: Array, weights: Array = None) -> Array:
     """In float64. Short rows are joined, which is faster, and spares float32 a long sum."""
     xp, (n, d) = namespace(rows), rows.shape
-    if (
-        n >= 2048
-        and d <= 128
-        and _worth_joining(rows)
-        and (weights is None or precision(rows) > EPS)
-    ):
+    many_and_short = n >= 2048 and d <= 128 and _worth_joining(rows)
+    if many_and_short and (weights is None or precision(rows) > EPS):
         rows = rows if weights is None else scale_rows(rows, cast(weights, rows.dtype))
         joined = np.ones(n // 128, rows.dtype) @ rows[: n - n % 128].reshape(-1, 128 * d)
         return np.ones(128 + n % 128) @ np.concat([joined.reshape(128, d), rows[n - n % 128 :]])

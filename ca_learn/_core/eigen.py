@@ -19,6 +19,7 @@ from ca_learn._core.backend import (
     count,
     double,
     eye,
+    inverse_factor,
     like,
     namespace,
     on_device,
@@ -180,7 +181,7 @@ def orthonormal_rows(rows: Array) -> Array:
             condition = np.sum(inverse**2 * gram.diagonal())
         if not failed and condition * precision(rows) < 1e-3 and np.isfinite(gram).all():
             rows = like(inverse, rows) @ rows
-            return like(np.linalg.inv(np.linalg.cholesky(double(rows @ rows.T))), rows) @ rows
+            return like(inverse_factor(double(rows @ rows.T)), rows) @ rows
     return namespace(rows).linalg.qr(rows.T)[0].T
 
 

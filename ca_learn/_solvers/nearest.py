@@ -7,11 +7,10 @@ from scipy.spatial.distance import cdist
 
 from ca_learn._core.backend import (
     Array,
-    cast,
     double,
-    float_type,
     group_weights,
     is_dask,
+    like,
     namespace,
     precision,
     read_only,
@@ -104,8 +103,7 @@ def _few_labels(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 
 def _rows_and_centres(points: Points, centres: Array) -> tuple[np.ndarray, np.ndarray]:
-    X = cast(np.asarray(points.X), float_type(points.X))
-    return unit_rows(X) if points.spherical else X, np.asarray(centres, X.dtype)
+    return unit_rows(points.X) if points.spherical else points.X, like(centres, points.X)
 
 
 def measure(points: Points, centres: Array) -> tuple[np.ndarray, np.ndarray]:
