@@ -95,14 +95,17 @@ def _solve_free(G: Array, B: Array, free: Array) -> Array:
         system = xp.where(free[:, :, None] & free[:, None, :], G, eye(k, B))
         return xp.linalg.solve(system, (B * cast(free, B.dtype))[:, :, None])[:, :, 0]
     # LAPACK's cost per call would outweigh so small a system: eliminate in all of them at once.
-    A = np.empty((k, k + 1, n))
-    A[:, :k], A[:, k] = G[:, :, None] if G.ndim == 2 else G.T, B.T
+    # Row i is kept from its diagonal on, as G is symmetric, and ends with the right-hand side.
+    A, F = [np.empty((k + 1 - i, n)) for i in range(k)], np.empty((k, n))
+    for i, row in enumerate(A):
+        row[:-1], row[-1] = G[i, i:, None] if G.ndim == 2 else G[:, i, i:].T, B[:, i]
     for j in range(k):
-        A[j, j + 1 :] *= free[:, j] / A[j, j]
-        A[j + 1 :, j + 1 :] -= A[j + 1 :, j, None] * A[j, j + 1 :]
-    for j in range(k - 1, 0, -1):
-        A[:j, k] -= A[:j, j] * A[j, k]
-    return A[:, k].T
+        row, A[j] = A[j], A[j] * (free[:, j] / A[j][0])
+        for i in range(1, k - j):
+            A[j + i] -= row[i] * A[j][i:]
+    for j in reversed(range(k)):
+        F[j] = A[j][-1] - np.einsum("in,in->n", A[j][1:-1], F[j + 1 :])
+    return F.T
 
 
 def _pivot(G: Array, B: Array, free: Array) -> Array:
