@@ -13,7 +13,7 @@ from tests.helpers import assert_close, low_rank
 @pytest.mark.parametrize("compiled", [False, True])
 def test_a_thin_product_is_the_plain_one(order, k, dtype, shape, compiled):
     rng = np.random.default_rng(0)
-    A, tol = np.asarray(rng.normal(size=shape), dtype, order), 50 * np.finfo(dtype).eps
+    A, tol = np.asarray(rng.normal(size=shape), dtype, order), 1e-14 if dtype is float else 5e-6
     left, right = (rng.normal(size=(k, length)).astype(dtype) for length in shape)
     assert_close(threaded_product(left, A, compiled), left @ A, tol)
     back, forth = products_both_ways(left, A, right, compiled)
