@@ -5,11 +5,10 @@ Eigenvectors are rows, here and everywhere: an operator maps rows V to V @ A.
 
 import math
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack
 
 from ca_learn._core.backend import (
     EPS,
@@ -30,7 +29,7 @@ from ca_learn._core.backend import (
 )
 from ca_learn._core.memory import require_square
 from ca_learn._core.thin import outgrows_cache, threaded_product, wants_own_loops
-from ca_learn._core.threads import scipy_threads, serial_blas
+from ca_learn._core.threads import serial_blas
 from ca_learn._core.tridiagonal import by_recurrence, by_reflections
 
 Operator = Callable[[Array], Array]
@@ -173,15 +172,12 @@ def orthonormal_rows(rows: Array) -> Array:
     if not on_device(rows) and rows.size > 2**16:
         # Cholesky of the Gram matrix, twice, is as good as Householder's reflections while
         # the rows are far from dependent, and it runs on matrix products.
-        with np.errstate(all="ignore"):
-            gram = double(rows @ rows.T)
-            with scipy_threads(len(gram)):
-                factor, failed = lapack.dpotrf(gram, lower=True)
-                inverse = lapack.dtrtri(factor, lower=True)[0]
+        with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+            inverse = inverse_factor(gram := double(rows @ rows.T))
             condition = np.sum(inverse**2 * gram.diagonal())
-        if not failed and condition * precision(rows) < 1e-3 and np.isfinite(gram).all():
-            rows = like(inverse, rows) @ rows
-            return like(inverse_factor(double(rows @ rows.T)), rows) @ rows
+            if condition * precision(rows) < 1e-3 and np.isfinite(gram).all():
+                once = like(inverse, rows) @ rows
+                return like(inverse_factor(double(once @ once.T)), rows) @ once
     return namespace(rows).linalg.qr(rows.T)[0].T
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ca_learn._core.backend import Array, on_device, read_only
-from ca_learn._core.blocks import add, row_major
+from ca_learn._core.blocks import add
 from ca_learn._core.threads import (
     blas_is_serial,
     even_slices,
@@ -57,7 +57,7 @@ def thin_product(rows: Array, A: Array, compiled: bool) -> Array:
         if A.flags.c_contiguous:
             columns_both_ways(read_only(A), U, out, None, out)
         else:
-            add_product(out, read_only(row_major(A.T)), U)
+            add_product(out, read_only(A.T), U)
         return np.ascontiguousarray(out.T[:k])
     if not A.flags.c_contiguous:
         out = np.empty((k, d), A.dtype)

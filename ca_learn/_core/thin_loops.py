@@ -58,6 +58,17 @@ def add_combinations(U: np.ndarray, A: np.ndarray, out: np.ndarray) -> None:
 
 
 @compiled
+def _shift_and_weigh(
+    U: np.ndarray, shifts: np.ndarray, weights: np.ndarray, sums: np.ndarray
+) -> None:
+    """U = (U - shifts) * weights[:, None], and sums += its columns' sums; padding is left alone."""
+    for i in range(len(weights)):
+        for j in range(len(sums)):
+            U[i, j] = (U[i, j] - shifts[j]) * weights[i]
+            sums[j] += U[i, j]
+
+
+@compiled
 def there_and_back(
     V: np.ndarray,
     A: np.ndarray,
@@ -71,10 +82,7 @@ def there_and_back(
     for start in range(0, len(A), STRIP):
         strip = A[start : start + STRIP]
         dots(V, strip, U)
-        for j in range(len(V)):
-            for i in range(len(strip)):
-                U[j, i] = (U[j, i] - shifts[j]) * weights[start + i]
-                sums[j] += U[j, i]
+        _shift_and_weigh(U.T, shifts, weights[start : start + STRIP], sums)
         add_combinations(U, strip, out)
 
 
@@ -93,10 +101,7 @@ def columns_there_and_back(
         strip = A[start : start + STRIP]
         U[:] = 0
         add_product(U, strip, V)
-        for i in range(len(strip)):
-            for j in range(len(sums)):
-                U[i, j] = (U[i, j] - shifts[j]) * weights[start + i]
-                sums[j] += U[i, j]
+        _shift_and_weigh(U, shifts, weights[start : start + STRIP], sums)
         add_product(out, strip.T, U)
 
 

@@ -18,7 +18,7 @@ from ca_learn._core.backend import (
     stack,
 )
 from ca_learn._core.blocks import add, in_memory, row_blocks, row_major
-from ca_learn._core.distances import unit_rows
+from ca_learn._core.distances import too_few_for_products, unit_rows
 from ca_learn._core.products import worth_compiling
 from ca_learn._core.threads import even_slices, n_threads, parallel_map, serial_blas
 from ca_learn._solvers.kmeans import Points, anchors_for, measured, nearest, own_distances
@@ -89,7 +89,7 @@ def last_true(mask: np.ndarray) -> np.ndarray:
 
 
 def _few_labels(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    if len(X) * centres.size < 2**15 or len(X) <= 2:  # preparing the products would take longer
+    if too_few_for_products(X) or len(X) * centres.size < 2**15:
         return cdist(X, centres, "sqeuclidean").argmin(axis=1)
     weights, constants, rounding = _scorer(centres)
     scores = weights @ X.T
