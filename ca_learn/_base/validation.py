@@ -45,6 +45,8 @@ def as_matrix(X: Any, name: str = "X") -> Array:
         X = X.to_numpy()  # check_array would look at each column several times
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
         return cast(X, float_type(X))
+    if sparse.issparse(X) and X.ndim == 2 and 0 not in X.shape and X.dtype.kind in "fiub":
+        return _as_canonical_csr(X)
     if on_device(X) or is_streamed(X):
         return _as_foreign_matrix(X, name)
     if isinstance(X, np.ma.MaskedArray):
@@ -66,9 +68,16 @@ def as_matrix(X: Any, name: str = "X") -> Array:
             f"{name} must hold numbers only ({error}). Encode text and dates first, for "
             "instance with OneHotEncoder, or drop those columns."
         ) from error
-    if sparse.issparse(X):
-        X = sparse.csr_array(X, copy=not X.has_canonical_format)
-        X.sum_duplicates()
+    return _as_canonical_csr(X) if sparse.issparse(X) else X
+
+
+def _as_canonical_csr(X: Any) -> sparse.csr_array:
+    """With each row's columns sorted, and none repeated."""
+    is_ready = X.format == "csr" and X.has_canonical_format
+    X = sparse.csr_array(X, dtype=float_type(X), copy=not is_ready and X.format == "csr")
+    if is_ready:
+        X.has_canonical_format = True  # or it would be checked again
+    X.sum_duplicates()
     return X
 
 

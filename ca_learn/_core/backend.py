@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from ca_learn._core.sparse_rows import run_of_rows, sums_by_label, with_values
 from ca_learn._core.threads import scipy_threads
 
 Array: TypeAlias = Any
@@ -77,6 +78,8 @@ def precision(a: Array) -> float:
 def cast(a: Array, dtype: Any) -> Array:
     if a.dtype == dtype:
         return a
+    if isinstance(a, sparse.csr_array):
+        return with_values(a, a.data.astype(dtype))
     return namespace(a).astype(a, dtype) if on_device(a) else a.astype(dtype)
 
 
@@ -141,11 +144,7 @@ def rows_of(a: Array, rows: slice | Array) -> Array:
     if a is None:
         return None
     if isinstance(a, sparse.csr_array) and isinstance(rows, slice):
-        # SciPy's own slicing visits every entry twice.
-        ends = a.indptr[rows.start : rows.stop + 1]
-        stored = slice(ends[0], ends[-1])
-        shape = len(ends) - 1, a.shape[1]
-        return sparse.csr_array((a.data[stored], a.indices[stored], ends - ends[0]), shape)
+        return run_of_rows(a, rows)
     if not on_device(a):
         return a[rows if isinstance(rows, slice) else to_numpy(rows)]
     if isinstance(rows, slice):
@@ -163,10 +162,7 @@ def squared_norms(rows: Array) -> Array:
             else np.einsum("ij,ij->i", rows, rows)
         )
     if sparse.issparse(rows):
-        # SciPy's `power` first sorts its argument in place, which threads must not do at once.
-        return type(rows)((rows.data**2, rows.indices, rows.indptr), rows.shape) @ np.ones(
-            rows.shape[1], rows.dtype
-        )
+        return with_values(rows, rows.data**2) @ np.ones(rows.shape[1], rows.dtype)
     return namespace(rows).sum(rows * rows, axis=1)
 
 
@@ -177,7 +173,7 @@ def inner(a: Array, b: Array) -> Array:
 
 def scale_rows(rows: Array, factors: Array) -> Array:
     if sparse.issparse(rows):
-        return sparse.diags_array(factors) @ rows
+        return with_values(rows, rows.data * factors.repeat(np.diff(rows.indptr)))
     return rows * factors[:, None]
 
 
@@ -259,6 +255,9 @@ def group_sums(
     rows: Array, labels: Array, n_groups: int, weights: Array = None
 ) -> tuple[Array, Array]:
     """The weighted sum of each group's rows, and each group's weight in float64."""
+    if sparse.issparse(rows):
+        sums = sums_by_label(rows, labels, n_groups, weights)
+        return sums, group_weights(labels, n_groups, weights)
     xp, n = namespace(rows), rows.shape[0]
     by_columns = isinstance(rows, np.ndarray) and not rows.flags.c_contiguous  # SciPy would copy
     if on_device(rows) or n_groups * n * rows.shape[1] < 2**18 or (by_columns and n_groups <= 16):
@@ -268,8 +267,7 @@ def group_sums(
         return members @ rows, xp.sum(members, axis=1, dtype=xp.float64)
     entries = np.ones(n, rows.dtype) if weights is None else cast(weights, rows.dtype)
     members = sparse.csc_array((entries, labels, np.arange(n + 1)), (n_groups, n))
-    members = members.tocsr() if sparse.issparse(rows) else members  # or rows would be converted
-    return dense(members @ rows), group_weights(labels, n_groups, weights)
+    return members @ rows, group_weights(labels, n_groups, weights)
 
 
 def inverse_factor(matrix: Array) -> Array:

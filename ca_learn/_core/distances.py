@@ -13,7 +13,6 @@ from ca_learn._core.backend import (
     add_row,
     at_least,
     cast,
-    dense,
     double,
     float_type,
     namespace,
@@ -23,7 +22,7 @@ from ca_learn._core.backend import (
     scale_rows,
     squared_norms,
 )
-from ca_learn._core.products import centre, sparse_if_cheaper, times_transpose
+from ca_learn._core.products import centre, dense_product, sparse_if_cheaper, times_transpose
 from ca_learn._core.thin import threaded_product, wants_own_loops
 
 
@@ -64,6 +63,8 @@ class Anchors:
             self.as_given = offset <= allowed * spread
         if not self.as_given:
             self._rows, rest = centre(points, mean)
+            self.as_given = self._rows is points  # sparse, and no column is distant
+        if not self.as_given:
             self.origin = mean if rest is None else mean - rest
             self.norms = squared_norms(self._rows)
 
@@ -108,15 +109,13 @@ class Anchors:
                 return times_transpose(Y)(self._columns.T).T
         if Y.shape[0] < min(self._rows.shape[0], 128) and not sparse.issparse(self._rows):
             return threaded_product(-2 * Y, self._rows.T, wants_own_loops(self._rows))
-        return dense(self._in_used(Y) @ self._weights)
+        return dense_product(self._in_used(Y), self._weights)
 
     def centred(self, block: Array) -> tuple[Array, Array]:
         if block is self.points and not sparse.issparse(block):
             return self._rows, None
         block = cast(block, float_type(self.points))
-        if self.as_given:
-            return block, self.origin if sparse.issparse(block) else None
-        return centre(block, self.origin)
+        return (block, None) if self.as_given else centre(block, self.origin)
 
     def scores(self, block: Array, centred: tuple[Array, Array] | None = None) -> Array:
         """Squared distances less a constant per row: enough to rank the anchors."""
@@ -131,7 +130,7 @@ class Anchors:
         distances = self.scores(block, (Y, rest))
         if rest is not None:
             distances += (squared_norms(Y) - 2 * (Y @ rest) + rest @ rest)[:, None]
-        elif not self.by_differences:
+        elif sparse.issparse(Y) or not self.by_differences:
             distances += (self.norms if Y is self._rows else squared_norms(Y))[:, None]
         if on_device(distances):
             return at_least(distances, 0.0)

@@ -119,11 +119,11 @@ def dense_eigenpairs(matrix: Array, k: int) -> Eigenpairs:
 
 
 def operator_eigenpairs(
-    apply: Operator, size: int, k: int, reference: Array, eps: float = EPS
+    apply: Operator, size: int, k: int, reference: Array, eps: float = EPS, widest: int = 8
 ) -> Eigenpairs:
     """`eigenpairs` of an operator, which is written out only if k is near its size."""
     if krylov_cost(size, k, 0) < math.inf:
-        found = krylov_eigenpairs(apply, size, k, reference, 4 * size, eps)
+        found = krylov_eigenpairs(apply, size, k, reference, 4 * size, eps, widest=widest)
         if found:
             return found
     require_square(size, 6, reference, "Ask for fewer components.")
@@ -138,13 +138,14 @@ def krylov_eigenpairs(
     budget: float = math.inf,
     eps: float = EPS,
     compiled: bool = False,
+    widest: int = 8,
 ) -> Eigenpairs | None:
     """Block Lanczos, to a residual tolerance; None if `budget` products won't suffice.
 
     `eps` is the precision of the operator's arithmetic. If it runs `compiled` loops, they are
     loaded anyway, and serve to orthogonalise too.
     """
-    width = _block_width(k, 32) if on_device(reference) else _block_width(k)
+    width = _block_width(k, 32 if on_device(reference) else widest)
     with_width = partial(
         _lanczos, apply, size, k, double(zeros(0, reference)), budget, eps, compiled
     )

@@ -4,6 +4,7 @@ import numpy as np
 
 from ca_learn._core.backend import Array, dense, double, squared_norms
 from ca_learn._core.blocks import add, reduce_rows
+from ca_learn._core.products import dense_product
 from ca_learn._core.threads import even_slices
 
 
@@ -16,7 +17,7 @@ def cross_products(rows: Array, diagonal: bool = False) -> Array:
     large = isinstance(rows, np.ndarray) and len(rows) > 1024 and rows.shape[1] > 256
     if large and rows[::64].any(axis=0).mean() < 0.85:
         return _products_without_rare_columns(rows)
-    return double(dense(rows.T @ rows))
+    return double(dense_product(rows.T, rows))
 
 
 def _products_without_rare_columns(rows: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ca_learn._core.backend import Array, double, like, namespace, precision
+from ca_learn._core.backend import Array, double, like, namespace, precision, scale_rows
 from ca_learn._core.conventions import NULL_IN_ONE_PASS
 from ca_learn._core.covariance import RESOLVED, Covariance, FactoredCovariance
 from ca_learn._core.eigen import (
@@ -23,7 +23,8 @@ from ca_learn._core.eigen import (
     operator_eigenpairs,
     orthonormal_rows,
 )
-from ca_learn._core.products import centre, products_with
+from ca_learn._core.products import centre, products_with, times_gram
+from ca_learn._core.sparse_rows import with_values
 from ca_learn._core.thin import MOST_VECTORS, outgrows_cache, scatter_product
 from ca_learn._core.threads import serial_blas
 
@@ -50,7 +51,7 @@ class ImplicitCovariance(Covariance):
         return replace(self, column_scale=scale, rounding=rounding)
 
     def times(self, rows: Array) -> Array:
-        forward, backward = self._products()
+        forward, backward = self._products
         return backward(forward(rows))
 
     def variance_past(self, k: int, estimate: float) -> float:
@@ -63,9 +64,10 @@ class ImplicitCovariance(Covariance):
         """X less as much of its mean as would cancel digits, and the rest of the mean."""
         xp, X, rest = namespace(self.mean), self.X, self.mean
         if sparse.issparse(X) or xp.any(self.mean**2 > 100 * xp.max(self.variances)):
-            X, rest = centre(X, self.mean)
+            X, rest = centre(X, self.mean, spare=8)
         return X, 0 * self.mean if rest is None else double(rest)
 
+    @cached_property
     def _products(self) -> tuple[Operator, Operator]:
         """V -> VF' and U -> UF. Centring the vectors spares a copy of X."""
         xp, (X, rest) = namespace(self.mean), self._stored
@@ -82,9 +84,36 @@ class ImplicitCovariance(Covariance):
 
         return forward, backward
 
+    def _dense_operator(self) -> Operator:
+        """On the smaller side: F'F or FF'."""
+        (X, rest), scale, (forward, backward) = self._stored, self.column_scale, self._products
+        n, d = X.shape
+        in_one_pass = outgrows_cache(X, n * d) and X.flags.c_contiguous
+
+        def apply(rows: Array) -> Array:
+            if n < d:
+                return forward(backward(rows))
+            if in_one_pass and len(rows) <= MOST_VECTORS:
+                return scatter_product(rows * scale, X, rest, self.row_scale**2) * scale
+            return backward(forward(rows))
+
+        return apply
+
+    def _sparse_operator(self) -> Operator:
+        """The same, centred on the smaller side too: a pass along the other costs a product.
+
+        With F = T - ab', F'F is T'T less gb' and bg', for g = T'a - |a|^2 b / 2.
+        """
+        X, rest = self._stored
+        T = scale_rows(with_values(X, X.data * self.column_scale.take(X.indices)), self.row_scale)
+        a, b = self.row_scale, rest * self.column_scale
+        T, a, b = (T, a, b) if X.shape[0] >= X.shape[1] else (T.T, b, a)
+        pair, uncentred = np.array([a @ T - a @ a / 2 * b, b]), times_gram(T)
+        return lambda rows: uncentred(rows) - (rows @ pair.T)[:, ::-1] @ pair
+
     def _sketched(self, k: int, rng: np.random.Generator) -> Eigenpairs:
         """Subspace iteration from a random start (Halko, Martinsson and Tropp, 2011)."""
-        (n, d), (forward, backward) = self.X.shape, self._products()
+        (n, d), (forward, backward) = self.X.shape, self._products
         start = like(rng.standard_normal((min(k + 10, n, d), n)), self.mean)
         for _ in range(7):
             start = orthonormal_rows(forward(orthonormal_rows(backward(start))))
@@ -98,24 +127,16 @@ class ImplicitCovariance(Covariance):
         k = min(k or d, n, d)
         if self.sketch is not None:
             return self._sketched(k, self.sketch)
-        (X, rest), scale, (forward, backward) = self._stored, self.column_scale, self._products()
-        compiled = outgrows_cache(X, n * d)
-        in_one_pass = compiled and X.flags.c_contiguous
-
-        def apply(rows: Array) -> Array:
-            """On the smaller side: F'F or FF'."""
-            if n < d:
-                return forward(backward(rows))
-            if in_one_pass and len(rows) <= MOST_VECTORS:
-                return scatter_product(rows * scale, X, rest, self.row_scale**2) * scale
-            return backward(forward(rows))
-
+        apply = self._sparse_operator() if sparse.issparse(self.X) else self._dense_operator()
         found: Eigenpairs | None
         if self.explicit is None:
             by_krylov = krylov_cost(min(n, d), k, 0) < math.inf
+            # Pairs need the fewest products, until the steps or their orthogonalising cost more.
+            widest = 2 if k <= 64 and self.X.size > 2**14 else 8
             with serial_blas() if by_krylov else nullcontext():
-                found = operator_eigenpairs(apply, min(n, d), k, self.mean, eps)
+                found = operator_eigenpairs(apply, min(n, d), k, self.mean, eps, widest)
         else:
+            compiled = outgrows_cache(self._stored[0], n * d)
             with serial_blas():
                 found = krylov_eigenpairs(
                     apply, min(n, d), k, self.mean, self.budget, eps, compiled
@@ -124,4 +145,4 @@ class ImplicitCovariance(Covariance):
                 return self.explicit().scaled(self.column_scale).spectrum(k)
         if d <= n:
             return self._within_rank(*found, max(NULL_IN_ONE_PASS, eps**2))
-        return FactoredCovariance(backward(found[1]), self.rounding).spectrum(k)
+        return FactoredCovariance(self._products[1](found[1]), self.rounding).spectrum(k)

@@ -27,6 +27,7 @@ from ca_learn._core.backend import (
 )
 from ca_learn._core.blocks import add
 from ca_learn._core.distances import Anchors, unit_rows
+from ca_learn._core.products import dense_product
 from ca_learn._core.thin import outgrows_cache, products_both_ways, thin_product
 from ca_learn._core.threads import even_slices, n_threads, parallel_fold, parallel_map, serial_blas
 
@@ -71,9 +72,9 @@ class Kernel(NamedTuple):
             return lambda block: cast(self._rbf(squares(block)), float_type(points))
         if self.name == "cosine":
             units = unit_rows(points)
-            return lambda block: dense(unit_rows(block) @ units.T)
+            return lambda block: dense_product(unit_rows(block), units.T)
         if self.name in ("linear", "poly", "polynomial", "sigmoid"):
-            return lambda block: self._of_products(dense(block @ points.T))
+            return lambda block: self._of_products(dense_product(block, points.T))
         if on_device(points):
             raise TypeError(
                 f"kernel={self.name!r} is computed by NumPy. Choose linear, poly, rbf, "

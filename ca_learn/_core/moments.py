@@ -134,7 +134,7 @@ def near_zero(X: Array) -> tuple[Array, Array]:
     Data that already lie about zero are not copied.
     """
     if sparse.issparse(X):
-        Y, rest = centre(X, first := dense(X[:1, :])[0, :])
+        Y, rest = centre(X, first := dense(rows_of(X, slice(0, 1)))[0, :], spare=8)
         return Y, first - rest
     origin = _distant_origin(X)
     return (X, zeros(X.shape[1], X)) if origin is None else (less_row(X, origin), origin)

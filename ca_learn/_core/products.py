@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import cache
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -17,9 +19,17 @@ from ca_learn._core.backend import (
     precision,
     stack,
 )
-from ca_learn._core.blocks import in_memory, map_rows, row_major
+from ca_learn._core.blocks import add, in_memory, map_rows, row_major
+from ca_learn._core.sparse_rows import shift_distant_columns
 from ca_learn._core.thin import outgrows_cache, threaded_product
-from ca_learn._core.threads import blas_is_serial, even_slices, n_threads, parallel_map, serial_blas
+from ca_learn._core.threads import (
+    blas_is_serial,
+    even_slices,
+    n_threads,
+    parallel_fold,
+    parallel_map,
+    serial_blas,
+)
 
 Product = Callable[[Array], Array]
 
@@ -29,22 +39,11 @@ def worth_compiling(X: Array, entries: float) -> bool:
     return entries >= 250_000 and not on_device(X)
 
 
-def centre(X: Array, mean: Array) -> tuple[Array, Array]:
-    """Return Y and `rest` (None for dense X) such that X - mean = Y - rest.
-
-    Subtracting `rest` after a product cancels digits only where the mean exceeds the
-    spread, and such a column is over half full: shifting it at most doubles its size.
-    """
-    mean = like(mean, X)
-    if not sparse.issparse(X):
-        return less_row(X, mean), None
-    full = np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0] / 2
-    if not full.any():
-        return X, mean
-    ones = sparse.csr_array(np.ones((X.shape[0], 1), X.dtype))
-    shifted = X - ones @ sparse.csr_array(mean[None] * full)
-    shifted.sum_duplicates()
-    return shifted, mean * ~full
+def centre(X: Array, mean: Array, spare: float = 100) -> tuple[Array, Array]:
+    """Y and `rest` such that X - mean = Y - rest. Sparse X stays sparse; dense X has no rest."""
+    if sparse.issparse(X):
+        return shift_distant_columns(X, like(mean, X), spare)
+    return less_row(X, like(mean, X)), None
 
 
 def centred_product(X: Array, mean: Array, weights: Array) -> Array:
@@ -119,7 +118,8 @@ def times_transpose(X: Array, repeated: bool = False) -> Product:
 
     def product(rows: Array) -> Array:
         if not worth_compiling(X, X.nnz * max(len(rows) / 64, 1)):
-            return (X @ rows.T).T
+            # SciPy's loop for one vector is far leaner than that for several.
+            return np.array([X @ row for row in rows]) if 0 < len(rows) <= 3 else (X @ rows.T).T
         from ca_learn._core.sparse_loops import sparse_times_dense
 
         columns = row_major(rows.T)
@@ -141,6 +141,40 @@ def products_with(X: Array) -> tuple[Product, Product]:
     """Functions for `rows @ X.T` and `rows @ X`, prepared for many calls."""
     transposed = X.T.tocsr() if sparse.issparse(X) else X.T
     return times_transpose(X, True), times_transpose(transposed, True)
+
+
+def dense_product(A: Array, B: Array) -> Array:
+    """A @ B as a dense array. SciPy would first build a sparse one, in two passes."""
+    if not (sparse.issparse(A) and sparse.issparse(B)):
+        return A @ B
+    A, B = A.tocsr(), B.tocsr()
+    if not worth_compiling(A, np.diff(B.indptr).take(A.indices).sum()):  # the entries that meet
+        return (A @ B).toarray()
+    from ca_learn._core.sparse_loops import add_sparse_product
+
+    out = np.zeros((A.shape[0], B.shape[1]), np.result_type(A.dtype, B.dtype))
+    add_sparse_product(A.indptr, A.indices, A.data, B.indptr, B.indices, B.data, out)
+    return out
+
+
+def times_gram(X: Array) -> Product:
+    """A function for `rows @ X.T @ X`, for a tall sparse X. Two rows at a time go fastest."""
+    X = X.tocsr()
+    there, back = times_transpose(X), cache(lambda: times_transpose(X.T.tocsr()))
+    cuts = np.searchsorted(X.indptr, np.linspace(0, X.nnz, n_threads() + 1))
+    shares = [X.indptr[start : stop + 1] for start, stop in pairwise(cuts)]
+
+    def product(rows: Array) -> Array:
+        if len(rows) != 2 or not worth_compiling(X, 4 * X.nnz):
+            return back()(there(rows))
+        from ca_learn._core.sparse_loops import there_and_back_in_pairs
+
+        V = np.ascontiguousarray(rows.T)
+        return parallel_fold(
+            lambda s: there_and_back_in_pairs(s, X.indices, X.data, V), add, shares
+        ).T
+
+    return product
 
 
 def stacked_product(matrix: Array, slabs: Array) -> Array:

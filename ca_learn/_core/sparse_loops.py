@@ -50,6 +50,41 @@ def sparse_times_dense(
 
 
 @compiled
+def add_sparse_product(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    right_indptr: np.ndarray,
+    right_indices: np.ndarray,
+    right_data: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    at = np.uint64
+    for i in range(len(out)):
+        for p in range(at(indptr[i]), at(indptr[i + 1])):
+            j, entry = indices[p], data[p]
+            for q in range(at(right_indptr[j]), at(right_indptr[j + 1])):
+                out[i, at(right_indices[q])] += entry * right_data[q]
+
+
+@compiled
+def there_and_back_in_pairs(
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, V: np.ndarray
+) -> np.ndarray:
+    """X'X V, for two columns, whose scores stay in registers while a row is in cache."""
+    out, at = np.zeros_like(V), np.uint64
+    for i in range(len(indptr) - 1):
+        stored, a, b = range(at(indptr[i]), at(indptr[i + 1])), 0.0, 0.0
+        for p in stored:
+            j, entry = at(indices[p]), data[p]
+            a, b = a + entry * V[j, 0], b + entry * V[j, 1]
+        for p in stored:
+            j, entry = at(indices[p]), data[p]
+            out[j, 0], out[j, 1] = out[j, 0] + entry * a, out[j, 1] + entry * b
+    return out
+
+
+@compiled
 def products_at(
     indptr: np.ndarray, indices: np.ndarray, left: np.ndarray, right: np.ndarray, out: np.ndarray
 ) -> None:

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from ca_learn._core.backend import (
@@ -16,7 +17,9 @@ from ca_learn._core.backend import (
     squared_norms,
 )
 from ca_learn._core.blocks import add, in_memory
+from ca_learn._core.distances import unit_rows
 from ca_learn._core.iteration import Steps
+from ca_learn._core.moments import near_zero
 from ca_learn._core.threads import parallel_fold
 from ca_learn._solvers.kmeans import (
     Clusters,
@@ -33,6 +36,7 @@ from ca_learn._solvers.nearest import (
     has_few_features,
     is_large,
     label_and_weigh,
+    labels_of,
     last_true,
     shares_of_rows,
     two_nearest,
@@ -49,6 +53,8 @@ def k_means(points: Points, centres: Array, tol: float, algorithm: str = "auto")
         return lloyd(points, centres, tol, BoundedAssignment(points, k))
     if algorithm == "auto" and in_memory(X):
         return lloyd(points, centres, tol, MarginAssignment(points, k))
+    if algorithm == "auto" and sparse.issparse(X):
+        return lloyd(points, centres, tol, SparseAssignment(points, k))
     return lloyd(points, centres, tol, partial(assign, points))
 
 
@@ -67,6 +73,32 @@ def online_step(points: Points, centres: Array, seen: Array) -> tuple[Array, Arr
         return moved, found.weights, bounded.labels, float(inertia)
     labels, _, inertia = label_and_weigh(points, moved)
     return moved, found.weights, labels, inertia
+
+
+class SparseAssignment:
+    """Every row is ranked anew, but sums change only for those that change cluster."""
+
+    def __init__(self, points: Points, k: int) -> None:
+        X, self.origin = near_zero(double(unit_rows(points.X) if points.spherical else points.X))
+        weights = np.ones(X.shape[0]) if points.weights is None else points.weights
+        self.points, self.squares = Points(X, weights), weights @ squared_norms(X)
+        self.labels, self.sums = np.full(X.shape[0], -1), np.zeros((k, X.shape[1]))
+
+    def __call__(self, centres: Array) -> Clusters:
+        (X, weights, _), k, centres = self.points, len(centres), centres - self.origin
+        old, new = self.labels, labels_of(self.points, centres)
+        moved = np.flatnonzero(old != new)
+        if 3 * len(moved) > len(new):
+            self.sums = group_sums(X, new, k, weights)[0]
+        elif len(moved):  # a row that moves joins one cluster, and leaves another
+            rows = X[np.concatenate([moved, moved])]
+            clusters = np.concatenate([new[moved], old[moved]])
+            self.sums += group_sums(
+                rows, clusters, k, np.concatenate([weights[moved], -weights[moved]])
+            )[0]
+        self.labels, totals = new, group_weights(new, k, weights)
+        self.sums[totals == 0] = 0  # an emptied cluster's sums are rounding noise
+        return Clusters(self.sums, totals, self.squares).about(centres)
 
 
 class Reassignment:

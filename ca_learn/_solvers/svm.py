@@ -40,8 +40,10 @@ def _entries(rows: Array) -> int:
 
 
 def is_large(rows: Array) -> bool:
+    """Whether to load Numba. The interior point method gains nothing from zeros."""
+    most = 1e8 if sparse.issparse(rows) else 2e10
     return worth_compiling(rows, _entries(rows)) or (
-        not on_device(rows) and svm_interior.cost(*rows.shape) > 2e10
+        not on_device(rows) and svm_interior.cost(*rows.shape) > most
     )
 
 
@@ -80,7 +82,10 @@ def solve(
     if not fits_in_memory(12 * min(n, d) ** 2):
         finish_cost = math.inf
     near = False
-    if is_large(rows) and finish_cost > _TYPICAL_ROUNDS * round_cost:
+    if (
+        is_large(rows)
+        and finish_cost > (4 if sparse.issparse(rows) else _TYPICAL_ROUNDS) * round_cost
+    ):
         for rounds, step in enumerate(_descend(problem, tol, start), 1):
             yield step
             # After a slow start, go on only at a pace that ends for less than finishing costs.

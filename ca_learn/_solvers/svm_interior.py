@@ -26,6 +26,7 @@ from ca_learn._core.backend import (
 )
 from ca_learn._core.blocks import add, map_rows, reduce_rows
 from ca_learn._core.iteration import Step, Steps
+from ca_learn._core.products import dense_product
 
 
 class Problem(NamedTuple):
@@ -106,7 +107,7 @@ def _coordinates(problem: Problem, lumps: int) -> _Coordinates:
         basis, triangle = xp.linalg.qr(rows.T)
         return _Coordinates.along(triangle.T, basis)
     # With an intercept, `rest` only moves b, but that is cheaper to keep than to undo.
-    gram, along = dense(rows @ rows.T), rows @ problem.rest
+    gram, along = dense_product(rows, rows.T), rows @ problem.rest
     values, vectors = np.linalg.eigh(gram - along - along[:, None] + problem.rest @ problem.rest)
     kept = values > 1e-14 * values[-1]
     vectors, roots = vectors[:, kept], np.sqrt(values[kept])

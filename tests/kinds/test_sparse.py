@@ -3,6 +3,7 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.preprocessing import OneHotEncoder
+from sklearn.svm import SVC
 
 import ca_learn as ca
 from tests.helpers import (
@@ -87,3 +88,46 @@ def test_moment_methods_take_one_hot_columns():
 def test_the_others_name_those_that_take_it(cls):
     with pytest.raises(TypeError, match=r"sparse input.*KMeans.*NMF"):
         cls().fit(sparse.eye_array(5), np.arange(5) % 2)
+
+
+@pytest.mark.parametrize("shape", [(3000, 400), (400, 3000)], ids=str)
+@pytest.mark.parametrize("scale", [False, True])
+def test_pca_by_pairs_of_vectors_is_that_of_the_dense_array(shape, scale):
+    rng = np.random.default_rng(0)
+    X, weights = rng.random(shape) * (rng.random(shape) < 0.07), rng.random(shape[0])
+    X[:, 0] += 1e7
+    ours, exact = (
+        ca.PCA(6, scale=scale, svd_solver=route).fit(data, sample_weight=weights)
+        for data, route in [(sparse.csr_array(X), "arpack"), (X, "full")]
+    )
+    assert_close(ours.explained_variance_, exact.explained_variance_, 1e-10)
+    assert_close(ours.components_, exact.components_, 1e-6)
+
+
+def test_pairs_of_vectors_miss_no_copy_of_an_eigenvalue():
+    block = sparse.random_array((900, 100), density=0.05, rng=0)
+    X = sparse.block_diag([block] * 5, format="csr")
+    expected = np.linalg.svd(block.toarray(), compute_uv=False).repeat(5)[:12]
+    assert_close(ca.PCA(12, center=False, svd_solver="arpack").fit(X).singular_values_, expected)
+
+
+@pytest.mark.parametrize("offset", [0, 1e7])
+def test_k_means_takes_the_steps_of_the_dense_array(offset):
+    rng = np.random.default_rng(0)
+    X, weights = rng.random((2000, 40)) * (rng.random((2000, 40)) < 0.3), rng.integers(3, size=2000)
+    X[:, 0] += offset
+    stored, plain = (
+        ca.KMeans(7, init=X[:7], tol=0, algorithm=algorithm).fit(data, sample_weight=weights)
+        for data, algorithm in [(sparse.csr_array(X), "auto"), (X, "lloyd")]
+    )
+    assert stored.n_iter_ > 15
+    assert np.array_equal(stored.labels_, plain.labels_)
+    assert_close(stored.loss_curve_, plain.loss_curve_, 1e-9)
+
+
+def test_a_mid_sized_svm_by_descent_is_within_its_gap_of_libsvm():
+    X, y = sparse.random_array((300, 900), density=0.02, rng=0, format="csr"), np.arange(300) % 2
+    ours, exact = ca.LinearSVM().fit(X, y), SVC(kernel="linear", tol=1e-9).fit(X.toarray(), y)
+    hinge = np.maximum(1 - (2 * y - 1) * exact.decision_function(X.toarray()), 0)
+    optimum = np.sum(exact.coef_**2) / 2 + hinge.sum()
+    assert ours.loss_curve_[-1] == pytest.approx(optimum, rel=ours.tol)
