@@ -59,7 +59,9 @@ def project(X: Array, mean: Array, weights: Array, bias: Array = None) -> Array:
     weights, k = like(weights, X), weights.shape[1]
     bias = None if bias is None else like(bias, X)
     rest = None
-    if sparse.issparse(X) and mean is not None:
+    if isinstance(mean, np.ndarray) and not np.count_nonzero(mean):
+        mean = None
+    elif sparse.issparse(X) and mean is not None:
         (X, rest), mean = centre(X, mean), None
     elif in_memory(X) and X.size > 2**13 and mean is not None and _little_cancels(X, mean, weights):
         rest, mean = cast(mean, X.dtype), None

@@ -1,5 +1,6 @@
 """From data to their size, mean and covariance, in the form that costs least."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,16 +13,24 @@ from ca_learn._core.backend import (
     double,
     float_type,
     is_dask,
+    less_row,
     namespace,
     precision,
     reciprocal,
     scale_rows,
+    squared_norms,
     zeros,
 )
 from ca_learn._core.blocks import add, is_streamed, reduce_rows
 from ca_learn._core.conventions import rounding_variance
 from ca_learn._core.covariance import Covariance, FactoredCovariance, MatrixCovariance
-from ca_learn._core.eigen import THIN_PRODUCT, dense_cost, krylov_cost, krylov_pays
+from ca_learn._core.eigen import (
+    THIN_PRODUCT,
+    dense_cost,
+    krylov_cost,
+    krylov_pays,
+    orthonormal_rows,
+)
 from ca_learn._core.implicit import ImplicitCovariance
 from ca_learn._core.memory import require_square
 from ca_learn._core.moments import ONE_CLASS, Moments, effective_size, moments
@@ -36,6 +45,27 @@ class Sample(NamedTuple):
     moments: Moments  # with a d x d scatter only if that was formed
     covariance: Covariance  # pooled about the class means, and divided by n
     mean: Array
+    rows: tuple[Array, Array] | None = None  # X and its weights, if multiplied in float32
+
+    def variance_outside(self, factors: Array = 1.0) -> Callable[[Array], float] | None:
+        """A function from axes to the variance that they leave of the columns times `factors`."""
+        if self.rows is None:
+            return None
+        X, weights = self.rows
+
+        def measure(axes: Array) -> float:
+            basis = orthonormal_rows(axes).T
+
+            def of_block(block: Array, w: Array) -> float:
+                Y = less_row(double(block), self.mean)
+                Y *= factors
+                left = squared_norms(Y) - squared_norms(Y @ basis)
+                return float(namespace(Y).sum(left if w is None else left * w))
+
+            total = reduce_rows(of_block, add, X, weights, min_rows=4 * axes.shape[0])
+            return max(total / self.moments.weight, 0.0)
+
+        return measure
 
     @property
     def n(self) -> float:
@@ -147,6 +177,19 @@ def describe_for_axes(
 ) -> Sample:
     """The sample for methods that want k principal axes, exact however small they are."""
     route = choose_route(X, k) if route == "auto" else route
+    sample = _by_route(X, weights, k, route, center, rng)
+    single = sample.eps > EPS and not (sparse.issparse(X) or is_dask(X))
+    return sample._replace(rows=(X, weights)) if single else sample
+
+
+def _by_route(
+    X: Array,
+    weights: Array,
+    k: int | None,
+    route: str,
+    center: bool,
+    rng: np.random.Generator | None,
+) -> Sample:
     if route == "covariance_eigh":
         return _remeasurable(X, weights, center)
     if is_wide(X, X.shape[1]) and not sparse.issparse(X):

@@ -3,6 +3,8 @@
 F and B are (k, n), a problem per column. G is (k, k), or (n, k, k) if each has its own.
 """
 
+import math
+
 import numpy as np
 
 from ca_learn._core.backend import (
@@ -16,9 +18,10 @@ from ca_learn._core.backend import (
     on_device,
     reciprocal,
     stack,
+    to_numpy,
     zeros,
 )
-from ca_learn._core.blocks import CACHE_ENTRIES
+from ca_learn._core.blocks import CACHE_ENTRIES, map_rows
 from ca_learn._core.iteration import settle_rows
 from ca_learn._core.threads import even_slices, n_threads, parallel_map
 
@@ -54,10 +57,14 @@ def solve(G: Array, B: Array, compiled: bool = False) -> Array:
     G = double(G) * scale[..., None] * scale[..., None, :] + 1e-11 * eye(k, scale)
     scale = scale[:, None] if G.ndim == 2 else scale.T
     B = copy(double(B) * scale)  # row-major, so that each operation runs along all the problems
+    if G.ndim == 2:
+        least, most = to_numpy(xp.linalg.eigvalsh(G))[[0, -1]].tolist()
+        if most < 4.5 * least:
+            return cast(_by_projected_gradient(G, B, least, most) * scale, dtype)
     F = sweep(0 * B, G, B, 25 if compiled else min(n // 64, 8), compiled)
     if compiled and G.ndim == 2:
         # The error is at most the gradient over the least eigenvalue.
-        allowed = 1e-9 * np.linalg.eigvalsh(G)[0] * np.abs(B).max(axis=0)
+        allowed = 1e-9 * least * np.abs(B).max(axis=0)
         unsettled = np.arange(n)
         for _ in range(8):
             part, right = F[:, unsettled], B[:, unsettled]
@@ -70,6 +77,25 @@ def solve(G: Array, B: Array, compiled: bool = False) -> Array:
     else:
         F = _pivot_in_batches(G, B, F)
     return cast(F * scale, dtype)
+
+
+def _by_projected_gradient(G: Array, B: Array, least: float, most: float) -> Array:
+    """For nearly orthogonal components, as sparse data give, and G's extreme eigenvalues.
+
+    Each step multiplies the error by at most `rate`, so a known number of them is exact.
+    """
+    length, rate = 2 / (most + least), max((most - least) / (most + least), 1e-11)
+    carried = eye(G.shape[0], G) - length * G
+
+    def of_block(right: Array) -> Array:
+        F = at_least(right := length * right.T, 0.0)
+        for _ in range(int(math.log(1e-11, rate))):
+            F = carried @ F
+            F += right
+            F = at_least(F, 0.0)
+        return F.T
+
+    return map_rows(of_block, B.T, width=4 * G.shape[0]).T
 
 
 def _pivot_in_batches(G: Array, B: Array, F: Array) -> Array:

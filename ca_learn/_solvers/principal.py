@@ -1,6 +1,7 @@
 """Principal axes of a covariance: how many to keep, and the variance that they leave."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -29,15 +30,21 @@ class Axes(NamedTuple):
         return self.remainder + float(namespace(self.axes).sum(self.variances))
 
 
-def principal_axes(covariance: Covariance, k: int, eps: float) -> Axes:
+def principal_axes(
+    covariance: Covariance, k: int, eps: float, outside: Callable[[Array], float] | None = None
+) -> Axes:
+    """After single-precision products, `outside(axes)` measures the remainder in double."""
     xp = namespace(covariance.rounding)
     values, axes = covariance.spectrum(k)
     total = float(xp.sum(covariance.diagonal()))
     remainder = max(total - float(xp.sum(values)), 0.0)
     if values.shape[0] < k or k == axes.shape[1]:
         remainder = 0.0
-    elif remainder < (1e-3 if eps > EPS else 1e-8) * total:  # the subtraction cancelled
-        remainder = covariance.variance_past(k, remainder)
+    else:  # the subtraction may have cancelled
+        if outside and remainder < 1e-3 * total:
+            remainder = outside(axes)
+        if remainder < 1e-8 * total + float(xp.sum(covariance.rounding)):
+            remainder = covariance.variance_past(k, remainder)
     axes = complete_rows(axes, k)
     axes *= signs(axes, eps)[:, None]  # in place, as wide axes are large
     return Axes(pad_rows(values, k), axes, remainder)
@@ -96,11 +103,9 @@ def axes_of_model(loadings: Array, noise: float, k: int, eps: float) -> Axes:
     )
 
 
-def axes_for_share(covariance: Covariance, share: float, most: int, eps: float) -> Axes:
+def axes_for_share(leading: Callable[[int], Axes], share: float, most: int) -> Axes:
     """Enough axes to hold this share, for a covariance too large to decompose whole."""
     k = min(16, most)
-    while (found := principal_axes(covariance, k, eps)).remainder >= (
-        1 - share
-    ) * found.total and k < most:
+    while (found := leading(k)).remainder >= (1 - share) * found.total and k < most:
         k = min(4 * k, most)
     return found

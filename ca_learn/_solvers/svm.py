@@ -16,7 +16,6 @@ from ca_learn._core.backend import (
     namespace,
     on_device,
     pad_rows,
-    squared_norms,
 )
 from ca_learn._core.eigen import dense_cost, orthonormal_rows
 from ca_learn._core.iteration import Step, Steps
@@ -25,14 +24,15 @@ from ca_learn._core.products import worth_compiling
 from ca_learn._core.reduced_rank import leading_directions
 from ca_learn._core.threads import parallel_map
 from ca_learn._solvers import svm_interior, svm_smoothed
-from ca_learn._solvers.svm_interior import Problem, Solution, interior_point
-from ca_learn._solvers.svm_smoothed import Shared
-from ca_learn._solvers.svm_working_set import best_intercept, judge, working_sets
+from ca_learn._solvers.svm_descent import coordinate_descent
+from ca_learn._solvers.svm_interior import Problem, Shared, Solution, interior_point
+from ca_learn._solvers.svm_working_set import best_intercept, working_sets
 
 # The last digits cost the interior point method a step or two, and settle the support.
 _EXACT = 1e-9
-_EPOCHS = 4  # of coordinate descent between two looks at the duality gap
-_TYPICAL_ROUNDS = 25  # of those; easy problems take 5, and ill-scaled ones never end
+_LOOK = 1.5e7  # flops in the time of the calls to NumPy that measure the duality gap
+_TYPICAL_ROUNDS = 25  # of descent; easy problems take 5, and ill-scaled ones never end
+_MOST_ROUNDS = 750  # which leaves the default `max_iter` room to finish another way
 
 
 def _entries(rows: Array) -> int:
@@ -40,17 +40,35 @@ def _entries(rows: Array) -> int:
 
 
 def is_large(rows: Array) -> bool:
-    """Whether to load Numba. The interior point method gains nothing from zeros."""
-    most = 1e8 if sparse.issparse(rows) else 2e10
     return worth_compiling(rows, _entries(rows)) or (
-        not on_device(rows) and svm_interior.cost(*rows.shape) > most
+        not on_device(rows) and svm_interior.cost(*rows.shape) > 2e10
     )
 
 
-def _round_cost(rows: Array) -> float:
+def _descent_pays(rows: Array, finish_cost: float) -> bool:
+    """The other methods gain nothing from zeros, so sparse rows try it sooner."""
+    if sparse.issparse(rows):
+        return svm_interior.cost(*rows.shape) > 1e8 and finish_cost > 2 * _round_cost(rows)
+    return is_large(rows) and finish_cost > _TYPICAL_ROUNDS * _round_cost(rows)
+
+
+def worth_threads(rows: Array) -> bool:
+    """With short loops, the problems would mostly wait for each other's Python."""
+    return is_large(rows) or (sparse.issparse(rows) and rows.nnz > 50_000)
+
+
+def _epoch_cost(rows: Array) -> float:
     """A visit to an entry takes the time of some tens of flops in a matrix product."""
-    per_entry = 150 if sparse.issparse(rows) else 25
-    return (_EPOCHS + 2) * (_entries(rows) * per_entry + 1400 * rows.shape[0])
+    return _entries(rows) * (150 if sparse.issparse(rows) else 25) + 1400 * rows.shape[0]
+
+
+def _epochs(rows: Array) -> int:
+    """Of coordinate descent in a round: enough to outweigh a look at the duality gap."""
+    return max(4, int(3 * _LOOK / _epoch_cost(rows)))
+
+
+def _round_cost(rows: Array) -> float:
+    return (_epochs(rows) + 2) * _epoch_cost(rows) + _LOOK
 
 
 def shared_span(rows: Array, n_problems: int) -> Array:
@@ -65,35 +83,31 @@ def shared_span(rows: Array, n_problems: int) -> Array:
     return pad_rows(leading_directions(rows, n)[1], n)
 
 
-def solve(
-    problem: Problem, tol: float, start: Solution | None = None, shared: Shared | None = None
-) -> Steps:
-    """The state is a `Solution`. With `start`, its margins pick the first working set.
-
-    Problems that differ only in their signs may be given the same, at first empty, `shared`.
-    """
+def solve(problem: Problem, tol: float, start: Solution | None, shared: Shared) -> Steps:
+    """The state is a `Solution`. With `start`, its margins pick the first working set."""
     rows = problem.rows
     n, d = rows.shape
     screened = is_large(rows) or (n > 8 * d and svm_interior.cost(n, d) > 2e8)
-    if on_device(rows) or (start is None and not screened):
+    if on_device(rows):
         yield from _at_once(problem, tol)
     round_cost = _round_cost(rows)
-    finish_cost = svm_smoothed.cost(n, d) if d < n else svm_interior.cost(n, d)
-    if not fits_in_memory(12 * min(n, d) ** 2):
+    finish_cost = svm_smoothed.cost(n, d) if screened and d < n else svm_interior.cost(n, d)
+    if not (can_finish := fits_in_memory(12 * min(n, d) ** 2)):
         finish_cost = math.inf
     near = False
-    if (
-        is_large(rows)
-        and finish_cost > (4 if sparse.issparse(rows) else _TYPICAL_ROUNDS) * round_cost
-    ):
-        for rounds, step in enumerate(_descend(problem, tol, start), 1):
+    if _descent_pays(rows, finish_cost):
+        tol = tol if is_large(rows) else min(tol, _EXACT)  # a small fit is exact by any route
+        allowed = min(finish_cost / round_cost, _MOST_ROUNDS if can_finish else math.inf)
+        descent = coordinate_descent(problem, tol, start, _epochs(rows), shared)
+        for rounds, step in enumerate(descent, 1):
             yield step
             # After a slow start, go on only at a pace that ends for less than finishing costs.
-            if step.state.gap > max(tol, _EXACT) ** (rounds * round_cost / finish_cost - 0.2):
+            if step.state.gap > max(tol, _EXACT) ** (rounds / allowed - 0.2):
                 break
-        start, near = step.state, step.state.gap < 0.01
+        near = step.state.gap < 0.01
+        start = step.state if near or screened else None
     if screened and d < n and not near:
-        for step in svm_smoothed.smoothed_newton(problem, tol, [] if shared is None else shared):
+        for step in svm_smoothed.smoothed_newton(problem, tol, shared):
             yield step
         start = step.state
     yield from _at_once(problem, tol) if start is None else working_sets(problem, start, tol)
@@ -105,54 +119,6 @@ def _at_once(problem: Problem, tol: float) -> Steps:
         if step.converged:
             found = found._replace(b=best_intercept(problem, problem.decisions(found.w), found.b))
         yield step._replace(state=found)
-
-
-def _descend(problem: Problem, tol: float, start: Solution | None) -> Steps:
-    """Dual coordinate descent (Hsieh et al., 2008).
-
-    The intercept is the multiplier of sum(signs * duals) = 0, in an augmented Lagrangian.
-    """
-    from ca_learn._solvers.svm_loops import descend
-
-    rows, signs, costs = problem[:3]
-    n, d = rows.shape
-    rest = np.zeros(d) if problem.rest is None else problem.rest
-    along = np.zeros(n) if problem.rest is None else rows @ rest
-    norms = squared_norms(rows) - 2 * along + rest @ rest
-    penalty = 0.1 * norms.mean() * problem.intercept
-    storage = (
-        (rows.data, rows.indices, rows.indptr)
-        if sparse.issparse(rows)
-        else (rows.ravel(), np.empty(0, np.int32), np.empty(0, np.int32))
-    )
-    alpha, b = (
-        (start.alpha.copy(), start.b) if start and len(start.alpha) == n else (np.zeros(n), 0.0)
-    )
-    active, rng = np.arange(n), np.random.default_rng(0)
-    u = (alpha * costs * signs) @ rows  # w before centring
-    while True:
-        b = descend(
-            *storage,
-            signs,
-            costs,
-            problem.squared,
-            norms,
-            along,
-            rest,
-            penalty,
-            rng.permutation(active),
-            _EPOCHS * n,
-            alpha,
-            u,
-            b,
-        )
-        step, decisions = judge(
-            problem, u - (alpha * costs) @ signs * rest, b, alpha, problem.dual(alpha), tol
-        )
-        yield step
-        margins = signs * decisions
-        free = (alpha > 0) & ((alpha < 1) | problem.squared)
-        active = np.flatnonzero(free | np.where(alpha > 0, margins > 0.9, margins < 1.1))
 
 
 def in_step(solvers: list[Steps], threaded: bool) -> Steps:

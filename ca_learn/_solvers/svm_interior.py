@@ -5,7 +5,7 @@ makes a row of cost 2 behave as two rows of cost 1, at every iteration.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -64,6 +64,10 @@ class Problem(NamedTuple):
         w = self.combine(a * self.signs)
         curvature = a @ (a / self.costs) / 4 if self.squared else 0.0
         return xp.sum(a) - w @ w / 2 - curvature
+
+
+Shared = dict[str, Any]
+"""What solvers prepare from the rows, for all the problems that differ only in their signs."""
 
 
 class Solution(NamedTuple):

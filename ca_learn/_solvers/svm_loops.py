@@ -17,16 +17,21 @@ def descend(
     along: np.ndarray,
     rest: np.ndarray,
     penalty: float,
+    heavy: np.ndarray,
+    retained: np.ndarray,
     active: np.ndarray,
     visits: int,
     alpha: np.ndarray,
     u: np.ndarray,
+    carried: np.ndarray,
     b: float,
 ) -> float:
     """Visit the active rows in shuffled epochs, dropping those that stay at a bound.
 
     Rows are CSR, or dense if `indptr` is empty, and stand for row - rest, with
-    `along` = rows @ rest. So w = u - balance * rest. Updates alpha and u; returns b.
+    `along` = rows @ rest. So w = u - balance * rest. In the `heavy` columns, u also holds
+    what is `carried`: the `retained` share of their weights after the last epoch.
+    Updates alpha, u and `carried`; returns b.
     """
     d, is_dense = len(u), len(indptr) == 0
     balance = u_rest = rest_norm = 0.0
@@ -71,6 +76,9 @@ def descend(
             active[other] = i
             kept += 1
         b += penalty * balance
+        for h, f in enumerate(heavy):
+            change = retained[h] * (u[f] - balance * rest[f]) - carried[h]
+            carried[h], u[f], u_rest = carried[h] + change, u[f] + change, u_rest + change * rest[f]
         visits, size, threshold = visits - size, kept, worst
         if worst < 1e-10:
             break

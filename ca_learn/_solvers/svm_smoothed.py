@@ -5,7 +5,6 @@ margin. The squared hinge is smooth already, and for that it is exact.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -14,13 +13,10 @@ from ca_learn._core.blocks import CACHE_ENTRIES, add
 from ca_learn._core.gram import cross_products
 from ca_learn._core.iteration import Step, Steps
 from ca_learn._core.threads import even_slices, parallel_fold
-from ca_learn._solvers.svm_interior import Problem, Solution
+from ca_learn._solvers.svm_interior import Problem, Shared, Solution
 
 _WIDTHS = (2.0, 0.7, 0.22, 0.07)  # of the corner, in units of the margin
 _CALL = 1e6  # flops in the time that it takes to set up a product
-
-Shared = list[Any]
-"""What does not depend on the signs: `_curvature`, and its value for all the rows."""
 
 
 def cost(n: int, d: int) -> float:
@@ -78,10 +74,10 @@ def smoothed_newton(problem: Problem, tol: float, shared: Shared) -> Steps:
     """Ends, unconverged, when it has done what it is good for."""
     rows, signs, costs = problem[:3]
     (n, d), top = rows.shape, np.inf if problem.squared else 1.0
-    if not shared:
+    if "curvature" not in shared:
         curvature = _curvature(problem)
-        shared[:] = curvature, curvature(np.arange(n))
-    curvature, gram = shared[0], shared[1].copy()
+        shared["curvature"] = curvature, curvature(np.arange(n))
+    curvature, gram = shared["curvature"][0], shared["curvature"][1].copy()
     w, b, margins = np.zeros(d), 0.0, np.zeros(n)
     ridge = np.r_[np.ones(d), not problem.intercept]
     curved = np.ones(n, bool)

@@ -68,7 +68,7 @@ def _solve_lumped(
         # A lump never costs more than its rows, so its bound holds for them too.
         step, decisions = judge(problem, found.w, found.b, alpha, loss * (1 - found.gap), tol)
         before, missed = missed, step.state.gap - found.gap
-        if finished or missed > max(0.7 * before, 3 * tol, 1e-12):
+        if finished or (len(lumps) and missed > max(0.7 * before, 3 * tol, 1e-12)):
             break  # if rows are lacking, more digits would be wasted
     return step, decisions, finished
 

@@ -28,7 +28,7 @@ from ca_learn._core.blocks import add, map_rows, reduce_rows
 from ca_learn._core.products import centre
 from ca_learn._core.threads import serial_blas
 from ca_learn._solvers import svm
-from ca_learn._solvers.svm_interior import Problem, Solution
+from ca_learn._solvers.svm_interior import Problem, Shared, Solution
 
 
 class LinearSVM(LinearClassifier):
@@ -146,7 +146,7 @@ class LinearSVM(LinearClassifier):
         if (span := svm.shared_span(rows, len(design))) is not None:
             rows = rows @ span.T
 
-        shared: list[Any] | None = [] if design.all() else None
+        shared: Shared = {}
 
         def solver(i: int, start: Solution | None) -> Any:
             part = rows if len(members[i]) == len(used) else rows_of(rows, members[i])
@@ -154,20 +154,23 @@ class LinearSVM(LinearClassifier):
             problem = Problem(part, *sides, self.loss == "squared_hinge", self.fit_intercept, rest)  # type: ignore[call-arg]
             if start is not None and span is not None:
                 start = start._replace(w=span @ start.w)
-            yield from svm.solve(problem, self.tol, start, shared)
+            yield from svm.solve(problem, self.tol, start, shared if design.all() else {})
 
         def publish(model: "LinearSVM", solutions: list[Solution]) -> None:
             support = np.concatenate(
                 [used[m[to_numpy(s.alpha) > 0]] for m, s in zip(members, solutions, strict=True)]
             )
-            model.classes_, model.support_ = classes, beside(np.unique(support), origin)
+            model.classes_, model.support_ = (
+                classes,
+                beside(np.bincount(support).nonzero()[0], origin),
+            )
             model._pairs = like(design, X) if c > 2 and self.multi_class == "ovo" else None
             if span is not None:
                 solutions = [s._replace(w=s.w @ span) for s in solutions]
             model._publish(X, origin, solutions)
 
         solvers = [solver(*pair) for pair in enumerate(self._starts(classes, len(design), origin))]
-        threaded = svm.is_large(rows)
+        threaded = svm.worth_threads(rows)
         with serial_blas() if X.shape[1] > 30 else nullcontext():
             self._iterate([svm.in_step(solvers, threaded)], publish)
         return self._classes_beside(y)

@@ -1,5 +1,6 @@
 """Principal component analysis."""
 
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -165,10 +166,12 @@ class PCA(SubspaceModel):
             covariance = covariance.scaled(reciprocal(scale))
         if sample.moments.scatter.ndim == 2:
             self.svd_solver_ = "covariance_eigh"
+        outside = sample.variance_outside(1.0 if scale is None else reciprocal(scale))
+        leading = partial(principal.principal_axes, covariance, eps=sample.eps, outside=outside)
         if self.svd_solver_ == "arpack" and isinstance(self.n_components, float):
-            found = principal.axes_for_share(covariance, self.n_components, k, sample.eps)
+            found = principal.axes_for_share(leading, self.n_components, k)
         else:
-            found = principal.principal_axes(covariance, k, sample.eps)
+            found = leading(k)
         found = self._chosen(found, n, count(covariance.diagonal() > covariance.rounding))
         self._solved_directly(found.remainder * n / (n - 1))
         self._publish(X, found, n, sample.mean, scale, covariance.rounding, sample.eps)

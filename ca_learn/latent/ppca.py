@@ -89,7 +89,7 @@ class PPCA(SubspaceModel):
         S, xp, d = sample.covariance, namespace(sample.mean), X.shape[1]
         k = self._count(sample.n, d)
         if self.solver == "auto":
-            found = principal_axes(S, k, sample.eps)
+            found = principal_axes(S, k, sample.eps, sample.variance_outside())
             noise = isotropic_noise(found, S.rounding)
             spread = xp.where(found.variances > noise, found.variances, noise)
             log_det = float(xp.sum(xp.log(spread))) + (d - k) * math.log(noise)

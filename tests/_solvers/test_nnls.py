@@ -29,3 +29,12 @@ def test_each_problem_may_have_its_own_matrix():
     H, X = rng.random((100, 5, 12)), rng.random((100, 12))
     F = nnls.solve(H @ H.transpose(0, 2, 1), np.einsum("nkd,nd->kn", H, X))
     assert_close(F.T, [reference(h.T, x)[0] for h, x in zip(H, X, strict=True)], 1e-7)
+
+
+@pytest.mark.parametrize("overlap", [0, 0.02, 0.1])
+def test_nearly_orthogonal_components_need_no_pivoting(monkeypatch, overlap):
+    rng = np.random.default_rng(0)
+    H = (np.eye(8, 30) + overlap * rng.random((8, 30))) * np.logspace(-3, 3, 8)[:, None]
+    X = rng.normal(size=(200, 30))
+    monkeypatch.delattr(nnls, "_pivot")
+    assert_close(nnls.solve(H @ H.T, H @ X.T).T @ H, [reference(H.T, x)[0] @ H for x in X], 1e-10)

@@ -126,3 +126,31 @@ def test_columns_that_only_the_lumps_vary_keep_their_inner_products():
     assert_close(narrow @ narrow.T, rows @ rows.T)
     assert_close(there(rows[-1]), narrow[-1])
     assert_close(back(narrow[-1]), rows[-1])
+
+
+@pytest.mark.parametrize("holder", [sparse.csr_array, np.asarray])
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_descent_is_not_stalled_by_unscaled_columns_beside_words(
+    monkeypatch, holder, loss, fit_intercept
+):
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    words = rng.random((400, 900)) * (rng.random((400, 900)) < 0.02) / 2
+    X = np.hstack([words, (rng.normal(size=(400, 3)) + y[:, None]) * [10, 100, 1000] + 2000])
+    problem = Problem(X, 2.0 * y - 1, np.ones(400), loss == "squared_hinge", fit_intercept)
+    optimum = run(interior_point(problem, 1e-9), 100).loss
+    monkeypatch.setattr(svm, "fits_in_memory", lambda n_doubles: False)  # so descent must end it
+    model = LinearSVM(loss=loss, fit_intercept=fit_intercept, warm_start=True, max_iter=30)
+    assert model.fit(holder(X), y).loss_curve_[-1] == pytest.approx(optimum, rel=1e-4)
+    # A warm start keeps the plane, though its gap may take some rounds to prove again.
+    assert model.fit(holder(X), y).loss_curve_[0] == pytest.approx(optimum, rel=1e-4)
+
+
+def test_a_tolerance_that_rounding_forbids_ends_when_every_row_is_in_the_working_set():
+    rng, y = np.random.default_rng(0), np.arange(100) % 2
+    X = sparse.hstack([sparse.eye_array(100, 150), rng.normal(2000, 100, (100, 1))], format="csr")
+    problem = Problem(X, 2.0 * y - 1, np.full(100, 30.0), True, False, np.zeros(151))
+    start = svm_interior.Solution(np.zeros(151), 0.0, np.zeros(100), 1.0)
+    last = run(svm.working_sets(problem, start, 1e-13), 5)
+    assert last.converged
+    assert last.state.gap < 1e-5

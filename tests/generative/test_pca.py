@@ -4,6 +4,7 @@ from scipy.stats import multivariate_normal
 from sklearn import decomposition
 
 from ca_learn import PCA
+from ca_learn._core.covariance import Covariance
 from tests.helpers import assert_close, low_rank
 
 
@@ -137,3 +138,15 @@ def test_float32_variances_keep_four_digits_when_the_means_are_too_small_to_shif
     expected = np.linalg.eigvalsh(np.cov(X.T.astype(float), fweights=weights))[::-1]
     found = PCA().fit(X, sample_weight=weights).explained_variance_
     np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("route", ["covariance_eigh", "arpack", "snapshot"])
+@pytest.mark.parametrize("options", [{}, {"scale": True}, {"center": False}], ids=str)
+def test_a_small_remainder_of_float32_keeps_its_digits(monkeypatch, route, options):
+    rng, (n, d) = np.random.default_rng(0), (200, 900) if route == "snapshot" else (900, 200)
+    X = rng.normal(size=(n, 4)) @ rng.normal(size=(4, d)) + 2e-3 * rng.normal(size=(n, d))
+    X, weights = X.astype(np.float32), rng.integers(3, size=n)
+    exact = PCA(4, svd_solver="full", **options).fit(X.astype(float), sample_weight=weights)
+    monkeypatch.delattr(Covariance, "variance_past")  # which takes the whole spectrum
+    found = PCA(4, svd_solver=route, **options).fit(X, sample_weight=weights)
+    assert found.noise_variance_ == pytest.approx(exact.noise_variance_, rel=1e-5)
