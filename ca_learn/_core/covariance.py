@@ -23,11 +23,17 @@ from ca_learn._core.backend import (
     zeros,
 )
 from ca_learn._core.conventions import NULL_IN_ONE_PASS, NULL_IN_THE_DATA, zero_the_null
+from ca_learn._core.deflation import by_deflation, without
 from ca_learn._core.eigen import Eigenpairs, eigenpairs, positive_part
 from ca_learn._core.gram import gram
 
 # An eigenvalue of a Gram matrix is good to 1e-9 down to this share of the largest.
 RESOLVED = 1e-6
+
+
+def resolved_share(eps: float) -> float:
+    """The same for products in precision `eps`, where single precision is good to 1e-4."""
+    return max(RESOLVED, 2e4 * eps)
 
 
 class Covariance(ABC):
@@ -92,34 +98,41 @@ class MatrixCovariance(Covariance):
         return MatrixCovariance(self.matrix[part, part], self.rounding[part])
 
     def spectrum(self, k: int | None = None) -> Eigenpairs:
-        xp, d = namespace(self.matrix), self.matrix.shape[0]
-        (live,) = xp.nonzero(self.diagonal() > 0)
-        size = live.shape[0]
+        d, live = self.matrix.shape[0], self.diagonal() > 0
+        size = count(live)
         if size == 0:
             return zeros(0, self.matrix), zeros((0, d), self.matrix)
         k = min(k or size, size)
-        values, axes = self._live_eigenpairs(live, k)
+        values, axes = _live_eigenpairs(self.matrix, live, k)
         if self.remeasure is None:
             return self._within_rank(values, axes, NULL_IN_ONE_PASS)
-        # An entry's rounding follows its own two columns, so a small column keeps its digits.
-        if self.eps > EPS and xp.any(values < 2e4 * self.eps * (axes**2 @ self.diagonal())):
+        if self.eps == EPS and values[-1] >= RESOLVED * values[0]:
+            return self._within_rank(values, axes, NULL_IN_THE_DATA)
+
+        def leading(k: int, known: Array) -> Eigenpairs:
+            return _live_eigenpairs(without(known, without(known, self.matrix).T), live, k)
+
+        floors = resolved_share(self.eps) * self.diagonal()
+        if found := by_deflation((values, axes), leading, self.times, floors, EPS, RESOLVED):
+            return self._within_rank(*found, NULL_IN_THE_DATA)
+        if self.eps > EPS:
             exact = self.remeasure(eye(d, self.matrix))
             return MatrixCovariance(exact, self.rounding, self.remeasure).spectrum(k)
-        if values[-1] < RESOLVED * values[0]:
-            if k < size:
-                values, axes = self._live_eigenpairs(live, size)
-            values, axes = _refine(values, axes, k, self.remeasure)
+        if k < size:
+            values, axes = _live_eigenpairs(self.matrix, live, size)
+        values, axes = _refine(values, axes, k, self.remeasure)
         return self._within_rank(values[:k], axes[:k, :], NULL_IN_THE_DATA)
 
-    def _live_eigenpairs(self, live: Array, k: int) -> Eigenpairs:
-        """Constant columns are left out: they cost time, and their weights are zero."""
-        xp, d = namespace(live), self.matrix.shape[0]
-        if live.shape[0] == d:
-            return eigenpairs(self.matrix, k)
-        values, axes = eigenpairs(xp.take(xp.take(self.matrix, live, axis=0), live, axis=1), k)
-        is_live = self.diagonal() > 0
-        source = xp.cumulative_sum(xp.astype(is_live, xp.int64)) * xp.astype(is_live, xp.int64)
-        return values, xp.take(stack([zeros((k, 1), axes), axes], axis=1), source, axis=1)
+
+def _live_eigenpairs(matrix: Array, live: Array, k: int) -> Eigenpairs:
+    """Constant columns are left out: they cost time, and their weights are zero."""
+    xp = namespace(live)
+    if xp.all(live):
+        return eigenpairs(matrix, k)
+    (kept,), ones = xp.nonzero(live), xp.astype(live, xp.int64)
+    values, axes = eigenpairs(xp.take(xp.take(matrix, kept, axis=0), kept, axis=1), k)
+    source = xp.cumulative_sum(ones) * ones
+    return values, xp.take(stack([zeros((k, 1), axes), axes], axis=1), source, axis=1)
 
 
 def _refine(values: Array, axes: Array, k: int, remeasure: Callable[[Array], Array]) -> Eigenpairs:
@@ -195,7 +208,7 @@ class FactoredCovariance(Covariance):
         xp, (n, d) = namespace(self.rounding), self.shape
         small = self.row_products(spare=10)  # the small values are measured again below
         values, vectors = eigenpairs(small, k)
-        if self.eps > EPS and values[-1] < 2e4 * self.eps * values[0]:
+        if self.eps > EPS and values[-1] < resolved_share(self.eps) * values[0]:
             return self.in_double()._snapshot(k)
         floor = NULL_IN_THE_DATA * float(values[0]) if floor is None else floor
         if values[0] <= floor:
@@ -205,9 +218,10 @@ class FactoredCovariance(Covariance):
         if settled == k:
             return values, self.combine(left)
         if k < n:
-            vectors = eigenpairs(small)[1]
-        both = self.combine(stack([left, vectors[settled:, :]]))
-        axes, rest = both[:settled, :], both[settled:, :]
-        rest = FactoredCovariance(rest - (rest @ axes.T) @ axes, self.rounding)
+            axes, rest = self.combine(left), without(vectors[:settled, :], self.rows.T).T
+        else:  # fewer rows are left, as a rule
+            both = self.combine(stack([left, vectors[settled:, :]]))
+            axes, rest = both[:settled, :], both[settled:, :]
+        rest = FactoredCovariance(without(axes, rest), self.rounding)
         more_values, more_axes = rest._snapshot(k - settled, floor)
-        return stack([values[:settled], more_values]), stack([axes, more_axes])
+        return stack([values[:settled], more_values]), stack([axes, without(axes, more_axes)])

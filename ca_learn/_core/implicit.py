@@ -12,8 +12,9 @@ import numpy as np
 from scipy import sparse
 
 from ca_learn._core.backend import Array, double, like, namespace, precision, scale_rows
-from ca_learn._core.conventions import NULL_IN_ONE_PASS
-from ca_learn._core.covariance import RESOLVED, Covariance, FactoredCovariance
+from ca_learn._core.conventions import NULL_IN_ONE_PASS, NULL_IN_THE_DATA
+from ca_learn._core.covariance import RESOLVED, Covariance, FactoredCovariance, resolved_share
+from ca_learn._core.deflation import by_deflation, without
 from ca_learn._core.eigen import (
     Eigenpairs,
     Operator,
@@ -84,23 +85,32 @@ class ImplicitCovariance(Covariance):
 
         return forward, backward
 
-    def _dense_operator(self) -> Operator:
-        """On the smaller side: F'F or FF'."""
+    def _leading(self, k: int, known: Array = None) -> Eigenpairs | None:
+        """For dense X, without the `known` axes; None if the explicit route would be sooner."""
         (X, rest), scale, (forward, backward) = self._stored, self.column_scale, self._products
         n, d = X.shape
-        in_one_pass = outgrows_cache(X, n * d) and X.flags.c_contiguous
+        compiled = outgrows_cache(X, n * d)
 
         def apply(rows: Array) -> Array:
+            """On the smaller side: F'F or FF'."""
             if n < d:
-                return forward(backward(rows))
-            if in_one_pass and len(rows) <= MOST_VECTORS:
-                return scatter_product(rows * scale, X, rest, self.row_scale**2) * scale
-            return backward(forward(rows))
+                return forward(without(known, backward(rows)))
+            rows = without(known, rows)
+            if compiled and X.flags.c_contiguous and len(rows) <= MOST_VECTORS:
+                image = scatter_product(rows * scale, X, rest, self.row_scale**2) * scale
+                return without(known, image)
+            return without(known, self.times(rows))
 
-        return apply
+        found = krylov_eigenpairs(
+            apply, min(n, d), k, self.mean, self.budget, precision(X), compiled
+        )
+        if found is None or d <= n:
+            return found
+        found = FactoredCovariance(without(known, backward(found[1])), self.rounding).spectrum(k)
+        return found if found[0].shape[0] == k else None
 
     def _sparse_operator(self) -> Operator:
-        """The same, centred on the smaller side too: a pass along the other costs a product.
+        """F'F or FF', centred on the smaller side too: a pass along the other costs a product.
 
         With F = T - ab', F'F is T'T less gb' and bg', for g = T'a - |a|^2 b / 2.
         """
@@ -127,22 +137,23 @@ class ImplicitCovariance(Covariance):
         k = min(k or d, n, d)
         if self.sketch is not None:
             return self._sketched(k, self.sketch)
-        apply = self._sparse_operator() if sparse.issparse(self.X) else self._dense_operator()
-        found: Eigenpairs | None
         if self.explicit is None:
-            by_krylov = krylov_cost(min(n, d), k, 0) < math.inf
-            # Pairs need the fewest products, until the steps or their orthogonalising cost more.
-            widest = 2 if k <= 64 and self.X.size > 2**14 else 8
-            with serial_blas() if by_krylov else nullcontext():
-                found = operator_eigenpairs(apply, min(n, d), k, self.mean, eps, widest)
-        else:
-            compiled = outgrows_cache(self._stored[0], n * d)
-            with serial_blas():
-                found = krylov_eigenpairs(
-                    apply, min(n, d), k, self.mean, self.budget, eps, compiled
-                )
-            if found is None or found[0][-1] < max(RESOLVED, 1e3 * eps) * found[0][0]:
-                return self.explicit().scaled(self.column_scale).spectrum(k)
+            return self._sparse_spectrum(k)
+        squares = self.diagonal() + (self._stored[1] * self.column_scale) ** 2
+        floors, resolved = max(RESOLVED, 1e3 * eps) * squares, resolved_share(eps)
+        with serial_blas():
+            found = by_deflation(self._leading(k), self._leading, self.times, floors, eps, resolved)
+        if found is None:
+            return self.explicit().scaled(self.column_scale).spectrum(k)
+        return self._within_rank(*found, NULL_IN_THE_DATA)
+
+    def _sparse_spectrum(self, k: int) -> Eigenpairs:
+        n, d = self.X.shape
+        # Pairs need the fewest products, until the steps or their orthogonalising cost more.
+        widest = 2 if k <= 64 and self.X.nnz > 2**14 else 8
+        with serial_blas() if krylov_cost(min(n, d), k, 0) < math.inf else nullcontext():
+            apply = self._sparse_operator()
+            found = operator_eigenpairs(apply, min(n, d), k, self.mean, widest=widest)
         if d <= n:
-            return self._within_rank(*found, max(NULL_IN_ONE_PASS, eps**2))
+            return self._within_rank(*found, NULL_IN_ONE_PASS)
         return FactoredCovariance(self._products[1](found[1]), self.rounding).spectrum(k)

@@ -1,0 +1,50 @@
+"""Small variances beside large ones, as columns in different units give.
+
+An eigensolver's rounding follows the largest eigenvalue, but a product's follows the columns
+that it uses. So with the large directions taken out, the small ones often keep their digits.
+"""
+
+from collections.abc import Callable
+
+from ca_learn._core.backend import Array, count, namespace, squared_norms, stack
+from ca_learn._core.eigen import Eigenpairs, Operator, orthonormal_rows
+
+
+def without(axes: Array, rows: Array) -> Array:
+    """The rows less their parts along some orthonormal `axes`, if there are any."""
+    if axes is not None:
+        for _ in range(2):  # once leaves the rounding of those parts, which may be huge
+            rows = rows - (rows @ axes.T) @ axes
+    return rows
+
+
+def by_deflation(
+    found: Eigenpairs | None,
+    leading: Callable[[int, Array], Eigenpairs | None],
+    times: Operator,
+    floors: Array,
+    eps: float,
+    resolved: float,
+) -> Eigenpairs | None:
+    """Mend the pairs `found`; None if the products do not hold the digits for that.
+
+    `leading(k, axes)` solves without those axes, in precision `eps`, and is trusted down to the
+    share `resolved` of its first value. The variance along a must reach a^2 @ `floors`.
+    """
+    known, settled_values = None, []
+    while found is not None:
+        values, axes = found[0], without(known, found[1])
+        xp, k = namespace(values), values.shape[0]
+        if not values[0] > 0 or xp.any(values + 30 * eps * values[0] < axes**2 @ floors):
+            break
+        settled = count(values >= resolved * values[0])
+        settled_values.append(values[:settled])
+        if settled < k:  # a power step clears the small directions from what will be taken out
+            axes = orthonormal_rows(without(known, times(axes[:settled, :])))
+        known = axes if known is None else stack([known, axes])
+        if settled == k:
+            # Rounding may also have pushed a direction down, out of those that were found.
+            hidden = xp.max(floors * (1 - squared_norms(known.T)))
+            return (stack(settled_values), known) if hidden <= values[-1] else None
+        found = leading(k - settled, known)
+    return None

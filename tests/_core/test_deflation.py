@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from scipy.linalg.lapack import dgejsv
+
+from ca_learn import PCA
+from ca_learn._core import covariance, sample
+from tests.helpers import assert_close, low_rank
+
+ROUTES = [
+    ("covariance_eigh", (400, 40)),
+    ("snapshot", (40, 400)),
+    ("arpack", (900, 500)),
+    ("arpack", (500, 900)),
+]
+
+
+def assert_matches_jacobi(model, X):
+    """Jacobi's SVD keeps the digits of small singular values, whatever the columns' units."""
+    centred = X - X.mean(axis=0, dtype=float)
+    tall, k = len(X) >= X.shape[1], model.n_components_
+    singular, left, right, *_ = dgejsv(centred if tall else centred.T, joba=2, jobp=0)
+    axes, tol = (right if tall else left).T[:k], 1e-8 if X.dtype == float else 5e-5
+    np.testing.assert_allclose(model.singular_values_, singular[:k], rtol=tol)
+    assert_close(np.abs(model.components_), np.abs(axes), tol)
+    assert_close(np.dot(found := model.components_.astype(float), found.T), np.eye(k), tol / 100)
+
+
+@pytest.mark.parametrize(("route", "shape"), ROUTES)
+@pytest.mark.parametrize(
+    ("dtype", "units"), [(float, [1e5, 1e4]), (float, [1e9, 1e4]), (np.float32, [1e5, 1e3])]
+)
+def test_columns_in_large_units_drown_nothing(route, shape, dtype, units):
+    X = low_rank(*shape, 6)
+    X[:, [3, 20]] *= units
+    X[:, 7] = 2.0
+    X = X.astype(dtype)
+    assert_matches_jacobi(PCA(6, svd_solver=route).fit(X), X)
+
+
+@pytest.mark.parametrize(("route", "shape"), [ROUTES[0], *ROUTES[2:]])
+def test_they_need_no_slower_route(monkeypatch, route, shape):
+    X = low_rank(*shape, 4, noise=1)
+    X[:, 3] *= 1e4
+    monkeypatch.delattr(covariance, "_refine")
+    if route == "arpack":
+        monkeypatch.delattr(sample, "_remeasurable")
+        monkeypatch.delattr(sample, "_centred")
+    assert_matches_jacobi(PCA(4, svd_solver=route).fit(X), X)
+
+
+@pytest.mark.parametrize(("route", "shape"), ROUTES)
+def test_a_small_difference_of_large_columns_keeps_its_digits(route, shape):
+    X = low_rank(*shape, 6)
+    X[:, 3] *= 1e6
+    X[:, 20] = X[:, 3] + 30 * X[:, 20]
+    assert_matches_jacobi(PCA(6, svd_solver=route).fit(X), X)
+
+
+@pytest.mark.parametrize("route", ["covariance_eigh", "arpack"])
+@pytest.mark.parametrize("seed", range(12))
+def test_float32_rounding_hides_no_component(route, seed):
+    X = low_rank(500, 240, 8, seed=seed)
+    X[:, 20] = 1e5 * X[:, 3] + 3 * X[:, 20]
+    X[:, 3] *= 1e7
+    X = X.astype(np.float32)
+    exact = PCA(6, svd_solver="full").fit(X.astype(float)).singular_values_
+    np.testing.assert_allclose(PCA(6, svd_solver=route).fit(X).singular_values_, exact, rtol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_float32_lanczos_keeps_four_digits_beside_a_larger_variance(seed):
+    X = low_rank(1200, 240, 3, seed=seed)
+    X[:, 3] *= 3000 / X[:, 3].std()
+    X = X.astype(np.float32)
+    exact = np.linalg.eigvalsh(np.cov(X.T.astype(float)))[:-3:-1]
+    np.testing.assert_allclose(PCA(2, svd_solver="arpack").fit(X).explained_variance_, exact, 1e-4)
+
+
+def test_every_component_of_graded_columns():
+    X = low_rank(300, 30, 6, noise=1) * np.logspace(0, -10, 30)
+    assert_matches_jacobi(PCA().fit(X), X)
