@@ -4,6 +4,7 @@ import _thread
 import os
 import pickle
 import shutil
+import signal
 import subprocess
 import sys
 import textwrap
@@ -129,6 +130,15 @@ class Interrupter(FitCallback):
             _thread.interrupt_main()
 
 
+@pytest.fixture
+def ctrl_c():
+    """A process started in the background ignores it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("ctrl_c")
 @pytest.mark.parametrize("cls", [ca.NMF, ca.LinearSVM, ca.FastICA], ids=name_of)
 def test_an_interrupted_fit_changes_nothing(cls):
     estimator, pools = small(cls), threadpool_info()
