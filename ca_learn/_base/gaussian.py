@@ -22,7 +22,7 @@ from ca_learn._core.backend import (
 from ca_learn._core.blocks import map_rows
 from ca_learn._core.iteration import Steps
 from ca_learn._core.memory import require_square
-from ca_learn._core.products import project
+from ca_learn._core.projection import project
 from ca_learn._core.sample import Sample
 from ca_learn._solvers.incomplete import Incomplete
 from ca_learn._solvers.linear_gaussian import LinearGaussian

@@ -10,7 +10,7 @@ from sklearn.utils.validation import validate_data
 from ca_learn._base.validation import as_matrix, can_be_squared, check_values, sum_of_squares
 from ca_learn._core.backend import Array, device, is_dask, namespace, on_device, to_numpy
 from ca_learn._core.blocks import is_streamed, reduce_rows
-from ca_learn._core.products import project
+from ca_learn._core.projection import project
 
 Kind = Literal["missing", "sparse", "dask", "device"]
 

@@ -12,7 +12,7 @@ from ca_learn._core import kernels
 from ca_learn._core.backend import Array, cast, copy, dense, double, is_dask, precision, rows_of
 from ca_learn._core.distances import Anchors, too_few_for_products
 from ca_learn._core.kernels import Kernel, Similarity
-from ca_learn._core.products import project
+from ca_learn._core.projection import project
 from ca_learn._core.sampling import draw_rows
 from ca_learn._solvers.kernel_axes import kernel_scores
 

@@ -14,7 +14,7 @@ from ca_learn._base.targets import aligned, check_weights
 from ca_learn._base.validation import finite_matrix
 from ca_learn._core.backend import Array, beside, is_dask, on_device
 from ca_learn._core.moments import moments
-from ca_learn._core.products import project
+from ca_learn._core.projection import project
 from ca_learn._core.sample import describe
 
 

@@ -22,7 +22,8 @@ from ca_learn._core.backend import (
     scale_rows,
     squared_norms,
 )
-from ca_learn._core.products import centre, dense_product, sparse_if_cheaper, times_transpose
+from ca_learn._core.products import dense_product, sparse_if_cheaper, times_transpose
+from ca_learn._core.projection import centre
 from ca_learn._core.thin import threaded_product, wants_own_loops
 
 

@@ -24,7 +24,8 @@ from ca_learn._core.eigen import (
     operator_eigenpairs,
     orthonormal_rows,
 )
-from ca_learn._core.products import centre, products_with, times_gram
+from ca_learn._core.products import products_with, times_gram
+from ca_learn._core.projection import centre
 from ca_learn._core.sparse_rows import with_values
 from ca_learn._core.thin import MOST_VECTORS, outgrows_cache, scatter_product
 from ca_learn._core.threads import serial_blas

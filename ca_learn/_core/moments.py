@@ -32,7 +32,7 @@ from ca_learn._core.backend import (
 from ca_learn._core.blocks import reduce_rows
 from ca_learn._core.gram import cross_products
 from ca_learn._core.memory import require_square
-from ca_learn._core.products import centre
+from ca_learn._core.projection import centre
 
 ONE_CLASS = np.zeros(1, dtype=np.intp)
 

@@ -34,7 +34,7 @@ from ca_learn._core.eigen import (
 from ca_learn._core.implicit import ImplicitCovariance
 from ca_learn._core.memory import require_square
 from ca_learn._core.moments import ONE_CLASS, Moments, effective_size, moments
-from ca_learn._core.products import centred_product
+from ca_learn._core.projection import centred_product
 from ca_learn._core.thin import outgrows_cache
 from ca_learn._core.wide import WideCovariance, column_moments
 

@@ -17,7 +17,7 @@ from ca_learn._core.backend import (
     zeros,
 )
 from ca_learn._core.blocks import reduce_chunks
-from ca_learn._core.products import project
+from ca_learn._core.projection import project
 from ca_learn._core.threads import serial_blas
 
 

@@ -33,7 +33,7 @@ from ca_learn._core.eigen import (
 from ca_learn._core.kernels import Similarity, SymmetricTiles
 from ca_learn._core.memory import require_square
 from ca_learn._core.moments import block_moments, merge, require_moments
-from ca_learn._core.products import project
+from ca_learn._core.projection import project
 from ca_learn._core.sample import describe_for_axes, from_moments
 from ca_learn._core.threads import scipy_threads, serial_blas
 

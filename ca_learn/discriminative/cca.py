@@ -15,7 +15,7 @@ from ca_learn._base.summary import Summary
 from ca_learn._base.targets import check_weights
 from ca_learn._base.two_views import TwoViewEstimator
 from ca_learn._core.backend import Array, namespace
-from ca_learn._core.products import project
+from ca_learn._core.projection import project
 from ca_learn._core.sample import Sample
 from ca_learn._solvers.canonical import Views, canonical_pairs, regress_on, standardised
 

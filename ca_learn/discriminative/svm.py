@@ -25,7 +25,7 @@ from ca_learn._core.backend import (
     zeros,
 )
 from ca_learn._core.blocks import add, map_rows, reduce_rows
-from ca_learn._core.products import centre
+from ca_learn._core.projection import centre
 from ca_learn._core.threads import serial_blas
 from ca_learn._solvers import svm
 from ca_learn._solvers.svm_interior import Problem, Shared, Solution

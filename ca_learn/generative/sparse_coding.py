@@ -9,7 +9,7 @@ from ca_learn._base.linear import Transformer, reconstruct
 from ca_learn._base.parameters import RandomState, generator, number, one_of
 from ca_learn._core.backend import Array, double, like, precision, squared_norms
 from ca_learn._core.conventions import fix_signs
-from ca_learn._core.products import project
+from ca_learn._core.projection import project
 from ca_learn._core.sampling import draw_rows
 from ca_learn._core.threads import serial_blas
 from ca_learn._solvers.dictionary import lasso, learn_dictionary, spread_rows

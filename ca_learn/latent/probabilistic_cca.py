@@ -8,7 +8,7 @@ from ca_learn._base.targets import check_weights
 from ca_learn._base.two_views import TwoViewEstimator
 from ca_learn._core.backend import Array, double, like, precision
 from ca_learn._core.conventions import signs
-from ca_learn._core.products import project
+from ca_learn._core.projection import project
 from ca_learn._core.sample import Sample
 from ca_learn._core.whitening import Shrinkage, Whitening
 from ca_learn._solvers.canonical import Views, whitened_pairs

@@ -13,7 +13,7 @@ from ca_learn._core.backend import Array, beside, double, eye, like, namespace, 
 from ca_learn._core.blocks import map_rows
 from ca_learn._core.kernels import SymmetricTiles
 from ca_learn._core.memory import require_square
-from ca_learn._core.products import project
+from ca_learn._core.projection import project
 from ca_learn._solvers import kernel_axes
 from ca_learn._solvers.additive_constant import additive_constant
 from ca_learn._solvers.kernel_axes import KernelAxes

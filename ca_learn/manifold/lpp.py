@@ -12,7 +12,7 @@ from ca_learn._core.backend import Array, pad_rows, precision
 from ca_learn._core.conventions import signs
 from ca_learn._core.eigen import eigenpairs
 from ca_learn._core.graphs import row_sums
-from ca_learn._core.products import project
+from ca_learn._core.projection import project
 from ca_learn._core.sample import describe
 from ca_learn._core.whitening import Whitening
 

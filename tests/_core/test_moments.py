@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ca_learn._core.gram import cross_products
-from ca_learn._core.products import project
+from ca_learn._core.projection import project
 from tests.helpers import assert_close
 
 

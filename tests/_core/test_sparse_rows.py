@@ -4,7 +4,8 @@ from scipy import sparse
 
 from ca_learn._core import products
 from ca_learn._core.backend import group_sums, rows_of
-from ca_learn._core.products import centre, dense_product, times_gram
+from ca_learn._core.products import dense_product, times_gram
+from ca_learn._core.projection import centre
 from tests.helpers import assert_close
 
 
