@@ -6,7 +6,9 @@ that it uses. So with the large directions taken out, the small ones often keep 
 
 from collections.abc import Callable
 
-from ca_learn._core.backend import Array, count, namespace, squared_norms, stack
+import numpy as np
+
+from ca_learn._core.backend import Array, beside, cast, count, namespace, squared_norms, stack
 from ca_learn._core.eigen import Eigenpairs, Operator, orthonormal_rows
 
 
@@ -48,3 +50,21 @@ def by_deflation(
             return (stack(settled_values), known) if hidden <= values[-1] else None
         found = leading(k - settled, known)
     return None
+
+
+def variance_without(axes: Array, times: Operator, variances: Array, errors: Array) -> float | None:
+    """The variance that the axes leave, if that outweighs the `errors` of the columns it uses.
+
+    Most columns keep their digits when the axes' part is subtracted from their variance. Those
+    that lie mostly within the axes are measured along what is left of them.
+    """
+    xp, (k, d) = namespace(axes), axes.shape
+    within = squared_norms(axes.T) > 0.5
+    if not xp.any(within):
+        return None
+    columns = xp.nonzero(within)[0][:, None] == beside(np.arange(d), axes)
+    rests, others = without(axes, cast(columns, axes.dtype)), cast(~within, axes.dtype)
+    images = times(stack([axes, rests]))
+    taken = xp.sum(axes * (2 * images[:k, :] - images[:k, :] @ axes.T @ axes), axis=0)
+    left = float((variances - taken) @ others + xp.sum(rests * images[k:, :]))
+    return left if left > float((others + squared_norms(rests.T)) @ errors) else None

@@ -10,6 +10,7 @@ from scipy.special import gammaln
 from ca_learn._core.backend import EPS, Array, count, namespace, pad_rows, to_numpy
 from ca_learn._core.conventions import fix_signs, signs
 from ca_learn._core.covariance import Covariance
+from ca_learn._core.deflation import variance_without
 from ca_learn._core.eigen import complete_rows
 from ca_learn._core.reduced_rank import leading_directions
 
@@ -34,20 +35,34 @@ def principal_axes(
     covariance: Covariance, k: int, eps: float, outside: Callable[[Array], float] | None = None
 ) -> Axes:
     """After single-precision products, `outside(axes)` measures the remainder in double."""
-    xp = namespace(covariance.rounding)
     values, axes = covariance.spectrum(k)
-    total = float(xp.sum(covariance.diagonal()))
-    remainder = max(total - float(xp.sum(values)), 0.0)
-    if values.shape[0] < k or k == axes.shape[1]:
-        remainder = 0.0
-    else:  # the subtraction may have cancelled
-        if outside and remainder < 1e-3 * total:
-            remainder = outside(axes)
-        if remainder < 1e-8 * total + float(xp.sum(covariance.rounding)):
-            remainder = covariance.variance_past(k, remainder)
+    has_rest = values.shape[0] == k < axes.shape[1]
+    remainder = _remainder(covariance, values, axes, eps, outside) if has_rest else 0.0
     axes = complete_rows(axes, k)
     axes *= signs(axes, eps)[:, None]  # in place, as wide axes are large
     return Axes(pad_rows(values, k), axes, remainder)
+
+
+def _remainder(
+    covariance: Covariance,
+    values: Array,
+    axes: Array,
+    eps: float,
+    outside: Callable[[Array], float] | None,
+) -> float:
+    """The total less the values, by the cheapest route on which it keeps its digits."""
+    xp, variances, rounding = namespace(values), covariance.diagonal(), covariance.rounding
+    total = float(xp.sum(variances))
+    remainder = max(total - float(xp.sum(values)), 0.0)
+    if remainder < (1e-2 if eps > EPS else 1e-6) * total:
+        errors = (3e4 if eps > EPS else 1e8) * xp.sqrt(rounding) * xp.sqrt(variances)
+        if left := variance_without(axes, covariance.times, variances, errors):
+            return left
+    if outside and remainder < 1e-3 * total:
+        remainder = outside(axes)
+    if remainder < 1e-8 * total + float(xp.sum(rounding)):
+        return covariance.variance_past(axes.shape[0], remainder)
+    return remainder
 
 
 def count_for_share(found: Axes, share: float) -> int:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.linalg.lapack import dgejsv
 
 from ca_learn import PCA
@@ -14,12 +15,20 @@ ROUTES = [
 ]
 
 
-def assert_matches_jacobi(model, X):
+def jacobi(X):
     """Jacobi's SVD keeps the digits of small singular values, whatever the columns' units."""
-    centred = X - X.mean(axis=0, dtype=float)
-    tall, k = len(X) >= X.shape[1], model.n_components_
+    centred, tall = X - X.mean(axis=0, dtype=float), len(X) >= X.shape[1]
     singular, left, right, *_ = dgejsv(centred if tall else centred.T, joba=2, jobp=0)
-    axes, tol = (right if tall else left).T[:k], 1e-8 if X.dtype == float else 5e-5
+    return singular, (right if tall else left).T
+
+
+def exact_noise(X, k):
+    return np.mean(jacobi(X)[0][k:] ** 2) / (len(X) - 1)
+
+
+def assert_matches_jacobi(model, X):
+    (singular, axes), k = jacobi(X), model.n_components_
+    axes, tol = axes[:k], 1e-8 if X.dtype == float else 5e-5
     np.testing.assert_allclose(model.singular_values_, singular[:k], rtol=tol)
     assert_close(np.abs(model.components_), np.abs(axes), tol)
     assert_close(np.dot(found := model.components_.astype(float), found.T), np.eye(k), tol / 100)
@@ -74,6 +83,25 @@ def test_float32_lanczos_keeps_four_digits_beside_a_larger_variance(seed):
     X = X.astype(np.float32)
     exact = np.linalg.eigvalsh(np.cov(X.T.astype(float)))[:-3:-1]
     np.testing.assert_allclose(PCA(2, svd_solver="arpack").fit(X).explained_variance_, exact, 1e-4)
+
+
+@pytest.mark.parametrize(("route", "shape"), ROUTES)
+@pytest.mark.parametrize(("dtype", "units"), [(float, [1e9, 1e4]), (np.float32, [1e5, 1e3])])
+def test_the_noise_beside_large_units_needs_no_other_pass(monkeypatch, route, shape, dtype, units):
+    X = low_rank(*shape, 6, noise=1)
+    X[:, [3, 20]] = (X[:, [3, 20]] + 2) * units
+    X = X.astype(dtype)
+    monkeypatch.delattr(covariance.Covariance, "variance_past")
+    monkeypatch.setattr(sample.Sample, "variance_outside", lambda *_: pytest.fail)
+    found = PCA(4, svd_solver=route).fit(X).noise_variance_
+    assert found == pytest.approx(exact_noise(X, 4), rel=1e-8 if dtype is float else 1e-5)
+
+
+def test_the_noise_beside_a_sparse_tables_timestamp():
+    X = low_rank(600, 300, 6, noise=1) * (np.random.default_rng(1).random((600, 300)) < 0.1)
+    X[:, 3] = 1.7e9 + 1e5 * np.arange(600)
+    found = PCA(1).fit(sparse.csr_array(X)).noise_variance_
+    assert found == pytest.approx(exact_noise(X, 1), rel=1e-8)
 
 
 def test_every_component_of_graded_columns():
