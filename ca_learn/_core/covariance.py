@@ -23,17 +23,9 @@ from ca_learn._core.backend import (
     zeros,
 )
 from ca_learn._core.conventions import NULL_IN_ONE_PASS, NULL_IN_THE_DATA, zero_the_null
-from ca_learn._core.deflation import by_deflation, without
+from ca_learn._core.deflation import RESOLVED, by_deflation, resolved_share, without
 from ca_learn._core.eigen import Eigenpairs, eigenpairs, positive_part
 from ca_learn._core.gram import gram
-
-# An eigenvalue of a Gram matrix is good to 1e-9 down to this share of the largest.
-RESOLVED = 1e-6
-
-
-def resolved_share(eps: float) -> float:
-    """The same for products in precision `eps`, where single precision is good to 1e-4."""
-    return max(RESOLVED, 2e4 * eps)
 
 
 class Covariance(ABC):
@@ -112,8 +104,8 @@ class MatrixCovariance(Covariance):
         def leading(k: int, known: Array) -> Eigenpairs:
             return _live_eigenpairs(without(known, without(known, self.matrix).T), live, k)
 
-        floors = resolved_share(self.eps) * self.diagonal()
-        if found := by_deflation((values, axes), leading, self.times, floors, EPS, RESOLVED):
+        first, least = (values, axes), resolved_share(self.eps)
+        if found := by_deflation(k, first, leading, self.times, self.diagonal(), least, EPS):
             return self._within_rank(*found, NULL_IN_THE_DATA)
         if self.eps > EPS:
             exact = self.remeasure(eye(d, self.matrix))

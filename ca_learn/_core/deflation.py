@@ -11,6 +11,14 @@ import numpy as np
 from ca_learn._core.backend import Array, beside, cast, count, namespace, squared_norms, stack
 from ca_learn._core.eigen import Eigenpairs, Operator, orthonormal_rows
 
+# An eigenvalue of a Gram matrix is good to 1e-9 down to this share of the largest.
+RESOLVED = 1e-6
+
+
+def resolved_share(eps: float) -> float:
+    """The same for products in precision `eps`, where single precision is good to 1e-4."""
+    return max(RESOLVED, 2e4 * eps)
+
 
 def without(axes: Array, rows: Array) -> Array:
     """The rows less their parts along some orthonormal `axes`, if there are any."""
@@ -21,34 +29,41 @@ def without(axes: Array, rows: Array) -> Array:
 
 
 def by_deflation(
+    k: int,
     found: Eigenpairs | None,
     leading: Callable[[int, Array], Eigenpairs | None],
     times: Operator,
-    floors: Array,
+    squares: Array,
+    least: float,
     eps: float,
-    resolved: float,
 ) -> Eigenpairs | None:
-    """Mend the pairs `found`; None if the products do not hold the digits for that.
+    """Mend the k pairs `found`; None if the products do not hold the digits for that.
 
-    `leading(k, axes)` solves without those axes, in precision `eps`, and is trusted down to the
-    share `resolved` of its first value. The variance along a must reach a^2 @ `floors`.
+    `leading(k, axes)` solves without those axes, in precision `eps`, and gives no pairs once
+    nothing is left. `squares` are the columns' mean squares, and the variance along an axis
+    must reach the share `least` of those that it uses.
     """
-    known, settled_values = None, []
+    xp, known, settled_values = namespace(squares), None, []
     while found is not None:
         values, axes = found[0], without(known, found[1])
-        xp, k = namespace(values), values.shape[0]
-        if not values[0] > 0 or xp.any(values + 30 * eps * values[0] < axes**2 @ floors):
+        if values.shape[0] == 0:
+            return found if known is None else (stack(settled_values), known)
+        used = axes**2 @ squares
+        if not values[0] > 0 or xp.any(values + 30 * eps * values[0] < least * used):
             break
-        settled = count(values >= resolved * values[0])
+        # A small difference of large columns brings their rounding into the whole solve.
+        scale = xp.sqrt(values[0]) * xp.sqrt(xp.maximum(values[0], used[0]))
+        settled = max(count(values >= resolved_share(eps) * scale), 1)
         settled_values.append(values[:settled])
         if settled < k:  # a power step clears the small directions from what will be taken out
             axes = orthonormal_rows(without(known, times(axes[:settled, :])))
         known = axes if known is None else stack([known, axes])
         if settled == k:
             # Rounding may also have pushed a direction down, out of those that were found.
-            hidden = xp.max(floors * (1 - squared_norms(known.T)))
+            hidden = least * xp.max(squares * (1 - squared_norms(known.T)))
             return (stack(settled_values), known) if hidden <= values[-1] else None
-        found = leading(k - settled, known)
+        k -= settled
+        found = leading(k, known)
     return None
 
 

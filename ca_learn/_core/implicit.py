@@ -13,8 +13,8 @@ from scipy import sparse
 
 from ca_learn._core.backend import Array, double, like, namespace, precision, scale_rows
 from ca_learn._core.conventions import NULL_IN_ONE_PASS, NULL_IN_THE_DATA
-from ca_learn._core.covariance import RESOLVED, Covariance, FactoredCovariance, resolved_share
-from ca_learn._core.deflation import by_deflation, without
+from ca_learn._core.covariance import Covariance, FactoredCovariance
+from ca_learn._core.deflation import RESOLVED, by_deflation, without
 from ca_learn._core.eigen import (
     Eigenpairs,
     Operator,
@@ -86,15 +86,12 @@ class ImplicitCovariance(Covariance):
 
         return forward, backward
 
-    def _leading(self, k: int, known: Array = None) -> Eigenpairs | None:
-        """For dense X, without the `known` axes; None if the explicit route would be sooner."""
+    def _operator(self, known: Array, compiled: bool = False) -> Operator:
+        """On the smaller side, F'F or FF', without the `known` axes."""
         (X, rest), scale, (forward, backward) = self._stored, self.column_scale, self._products
-        n, d = X.shape
-        compiled = outgrows_cache(X, n * d)
 
         def apply(rows: Array) -> Array:
-            """On the smaller side: F'F or FF'."""
-            if n < d:
+            if X.shape[0] < X.shape[1]:
                 return forward(without(known, backward(rows)))
             rows = without(known, rows)
             if compiled and X.flags.c_contiguous and len(rows) <= MOST_VECTORS:
@@ -102,13 +99,34 @@ class ImplicitCovariance(Covariance):
                 return without(known, image)
             return without(known, self.times(rows))
 
-        found = krylov_eigenpairs(
-            apply, min(n, d), k, self.mean, self.budget, precision(X), compiled
-        )
-        if found is None or d <= n:
+        return apply
+
+    def _with_axes(self, found: Eigenpairs, known: Array) -> Eigenpairs:
+        """From the pairs of `_operator` to those of F'F."""
+        if self.X.shape[0] >= self.X.shape[1]:
             return found
-        found = FactoredCovariance(without(known, backward(found[1])), self.rounding).spectrum(k)
-        return found if found[0].shape[0] == k else None
+        rows = without(known, self._products[1](found[1]))
+        return FactoredCovariance(rows, self.rounding).spectrum(rows.shape[0])
+
+    def _dense_leading(self, k: int, known: Array = None) -> Eigenpairs | None:
+        """None if the explicit route would be sooner."""
+        X = self._stored[0]
+        compiled = outgrows_cache(X, X.shape[0] * X.shape[1])
+        apply, size = self._operator(known, compiled), min(X.shape)
+        found = krylov_eigenpairs(apply, size, k, self.mean, self.budget, precision(X), compiled)
+        found = found and self._with_axes(found, known)
+        return found if found and found[0].shape[0] == k else None
+
+    def _sparse_leading(self, k: int, known: Array = None) -> Eigenpairs:
+        size = min(self.X.shape)
+        # Pairs need the fewest products, until the steps or their orthogonalising cost more.
+        widest = 2 if k <= 64 and self.X.nnz > 2**14 else 8
+        with serial_blas() if krylov_cost(size, k, 0) < math.inf else nullcontext():
+            apply = self._sparse_operator() if known is None else self._operator(known)
+            values, vectors = operator_eigenpairs(apply, size, k, self.mean, widest=widest)
+        if values[0] <= NULL_IN_THE_DATA * self.diagonal().sum():
+            return values[:0], np.empty((0, self.X.shape[1]))
+        return self._with_axes((values, vectors), known)
 
     def _sparse_operator(self) -> Operator:
         """F'F or FF', centred on the smaller side too: a pass along the other costs a product.
@@ -138,23 +156,16 @@ class ImplicitCovariance(Covariance):
         k = min(k or d, n, d)
         if self.sketch is not None:
             return self._sketched(k, self.sketch)
-        if self.explicit is None:
-            return self._sparse_spectrum(k)
         squares = self.diagonal() + (self._stored[1] * self.column_scale) ** 2
-        floors, resolved = max(RESOLVED, 1e3 * eps) * squares, resolved_share(eps)
-        with serial_blas():
-            found = by_deflation(self._leading(k), self._leading, self.times, floors, eps, resolved)
-        if found is None:
-            return self.explicit().scaled(self.column_scale).spectrum(k)
+        if self.explicit is None:  # there is no better route, so no variance is too small to try
+            first = self._sparse_leading(k)
+            found = by_deflation(k, first, self._sparse_leading, self.times, squares, 0, eps)
+            if found is None:
+                return self._within_rank(*first, NULL_IN_ONE_PASS)
+        else:
+            least, leading = max(RESOLVED, 1e3 * eps), self._dense_leading
+            with serial_blas():
+                found = by_deflation(k, leading(k), leading, self.times, squares, least, eps)
+            if found is None:
+                return self.explicit().scaled(self.column_scale).spectrum(k)
         return self._within_rank(*found, NULL_IN_THE_DATA)
-
-    def _sparse_spectrum(self, k: int) -> Eigenpairs:
-        n, d = self.X.shape
-        # Pairs need the fewest products, until the steps or their orthogonalising cost more.
-        widest = 2 if k <= 64 and self.X.nnz > 2**14 else 8
-        with serial_blas() if krylov_cost(min(n, d), k, 0) < math.inf else nullcontext():
-            apply = self._sparse_operator()
-            found = operator_eigenpairs(apply, min(n, d), k, self.mean, widest=widest)
-        if d <= n:
-            return self._within_rank(*found, NULL_IN_ONE_PASS)
-        return FactoredCovariance(self._products[1](found[1]), self.rounding).spectrum(k)

@@ -8,7 +8,8 @@ from scipy.linalg import lapack
 
 from ca_learn._core.backend import Array, eye, pad_rows, reciprocal, scale_rows, squared_norms
 from ca_learn._core.conventions import NULL_IN_ONE_PASS, signs
-from ca_learn._core.covariance import RESOLVED, Covariance, FactoredCovariance
+from ca_learn._core.covariance import Covariance, FactoredCovariance
+from ca_learn._core.deflation import RESOLVED
 from ca_learn._core.distances import unit_rows
 from ca_learn._core.eigen import ONE_VECTOR
 from ca_learn._core.reduced_rank import leading_directions

@@ -35,7 +35,7 @@ from ca_learn._core.backend import (
 )
 from ca_learn._core.blocks import is_streamed, map_rows
 from ca_learn._core.conventions import fix_signs, signs
-from ca_learn._core.covariance import RESOLVED
+from ca_learn._core.deflation import RESOLVED
 from ca_learn._core.products import worth_compiling
 from ca_learn._core.projection import centred_product
 from ca_learn._core.sample import Sample, describe

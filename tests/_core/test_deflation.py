@@ -97,11 +97,28 @@ def test_the_noise_beside_large_units_needs_no_other_pass(monkeypatch, route, sh
     assert found == pytest.approx(exact_noise(X, 4), rel=1e-8 if dtype is float else 1e-5)
 
 
-def test_the_noise_beside_a_sparse_tables_timestamp():
-    X = low_rank(600, 300, 6, noise=1) * (np.random.default_rng(1).random((600, 300)) < 0.1)
-    X[:, 3] = 1.7e9 + 1e5 * np.arange(600)
-    found = PCA(1).fit(sparse.csr_array(X)).noise_variance_
-    assert found == pytest.approx(exact_noise(X, 1), rel=1e-8)
+def with_timestamps(shape, delays):
+    rng = np.random.default_rng(1)
+    X = low_rank(*shape, 6, noise=1) * (rng.random(shape) < 0.1)
+    X[:, 3] = rng.uniform(1e9, 1.7e9, len(X))
+    X[:, 20] += delays * (X[:, 3] + rng.uniform(0, 1e4, len(X)))
+    return X
+
+
+@pytest.mark.parametrize("shape", [(600, 300), (300, 900)])
+@pytest.mark.parametrize("delays", [False, True])
+def test_timestamps_drown_nothing_in_a_sparse_table(shape, delays):
+    X = with_timestamps(shape, delays)
+    model = PCA(4, svd_solver="arpack").fit(sparse.csr_array(X))
+    np.testing.assert_allclose(model.singular_values_, jacobi(X)[0][:4], rtol=1e-8)
+    assert model.noise_variance_ == pytest.approx(exact_noise(X, 4), rel=1e-8)
+
+
+@pytest.mark.parametrize("shape", [(600, 300), (300, 900)])
+def test_deflation_stops_at_the_rank_of_a_sparse_table(shape):
+    X = with_timestamps(shape, False)[np.arange(shape[0]) % 4]
+    found = PCA(6, svd_solver="arpack").fit(sparse.csr_array(X)).singular_values_
+    np.testing.assert_allclose(found, [*jacobi(X)[0][:3], 0, 0, 0], rtol=1e-8)
 
 
 def test_every_component_of_graded_columns():
