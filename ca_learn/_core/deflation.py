@@ -41,7 +41,8 @@ def by_deflation(
 
     `leading(k, axes)` solves without those axes, in precision `eps`, and gives no pairs once
     nothing is left. `squares` are the columns' mean squares, and the variance along an axis
-    must reach the share `least` of those that it uses.
+    must reach the share `least` of those that it uses. In single precision the values must be
+    measured on the data, which leaves only the square of the axes' error.
     """
     xp, known, settled_values = namespace(squares), None, []
     while found is not None:
@@ -53,7 +54,7 @@ def by_deflation(
             break
         # A small difference of large columns brings their rounding into the whole solve.
         scale = xp.sqrt(values[0]) * xp.sqrt(xp.maximum(values[0], used[0]))
-        settled = max(count(values >= resolved_share(eps) * scale), 1)
+        settled = max(count(values >= max(RESOLVED, 4e3 * eps) * scale), 1)
         settled_values.append(values[:settled])
         if settled < k:  # a power step clears the small directions from what will be taken out
             axes = orthonormal_rows(without(known, times(axes[:settled, :])))

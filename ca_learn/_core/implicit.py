@@ -11,10 +11,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ca_learn._core.backend import Array, double, like, namespace, precision, scale_rows
+from ca_learn._core.backend import EPS, Array, double, like, namespace, precision, scale_rows
 from ca_learn._core.conventions import NULL_IN_ONE_PASS, NULL_IN_THE_DATA
 from ca_learn._core.covariance import Covariance, FactoredCovariance
-from ca_learn._core.deflation import RESOLVED, by_deflation, without
+from ca_learn._core.deflation import RESOLVED, by_deflation, resolved_share, without
 from ca_learn._core.eigen import (
     Eigenpairs,
     Operator,
@@ -103,10 +103,19 @@ class ImplicitCovariance(Covariance):
 
     def _with_axes(self, found: Eigenpairs, known: Array) -> Eigenpairs:
         """From the pairs of `_operator` to those of F'F."""
-        if self.X.shape[0] >= self.X.shape[1]:
-            return found
-        rows = without(known, self._products[1](found[1]))
-        return FactoredCovariance(rows, self.rounding).spectrum(rows.shape[0])
+        (n, d), (values, vectors), eps = self.X.shape, found, precision(self.X)
+        if n < d:
+            rows = without(known, self._products[1](vectors))
+            return FactoredCovariance(rows, self.rounding).spectrum(rows.shape[0])
+        if eps > EPS and values[-1] < resolved_share(eps) * values[0]:
+            return self._within_span(without(known, vectors))
+        return found
+
+    def _within_span(self, basis: Array, k: int | None = None) -> Eigenpairs:
+        """The best pairs in the span of some orthonormal rows, measured on the data."""
+        scores = self._products[0](basis)
+        values, turn = eigenpairs(scores @ scores.T, k)
+        return values, turn @ basis
 
     def _dense_leading(self, k: int, known: Array = None) -> Eigenpairs | None:
         """None if the explicit route would be sooner."""
@@ -147,9 +156,7 @@ class ImplicitCovariance(Covariance):
         for _ in range(7):
             start = orthonormal_rows(forward(orthonormal_rows(backward(start))))
         basis = orthonormal_rows(backward(start))
-        scores = forward(basis)
-        values, turn = eigenpairs(scores @ scores.T, k)
-        return self._within_rank(values, turn @ basis, NULL_IN_ONE_PASS)
+        return self._within_rank(*self._within_span(basis, k), NULL_IN_ONE_PASS)
 
     def spectrum(self, k: int | None = None) -> Eigenpairs:
         (n, d), eps = self.X.shape, precision(self.X)
