@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn import cluster, datasets, decomposition, discriminant_analysis, manifold, svm
 from sklearn.model_selection import GridSearchCV
 
@@ -34,6 +35,7 @@ PAIRS = {
     "CMDS": (ca.ClassicalMDS, manifold.ClassicalMDS),
 }
 QUADRATIC = ("KPCA", "Spectral", "CMDS")
+DENSE_ONLY = ("LDA", "FA", "ICA", "CMDS")  # here or in scikit-learn
 
 
 def generated(n, d, decay, spread, dtype=float, holder=np.ascontiguousarray):
@@ -43,6 +45,15 @@ def generated(n, d, decay, spread, dtype=float, holder=np.ascontiguousarray):
         1, d + 1
     ) ** decay
     return holder((X - X.min()).astype(dtype)), y
+
+
+def with_timestamps(X):
+    X[:, 0] = np.linspace(1e9, 1.7e9, len(X))
+    return X
+
+
+def largest_entries(X):
+    return sparse.csr_matrix(X * (np.quantile(X, 0.98, axis=0) < X))
 
 
 TABLES = {
@@ -61,6 +72,9 @@ TABLES = {
         10,
     ),
     "100 x 20000 float32": (partial(generated, 100, 20000, 0.5, 1, np.float32), 5),
+    "2000 x 800, timestamps": (partial(generated, 2000, 800, 0.5, 1, holder=with_timestamps), 5),
+    "800 x 1500 sparse": (partial(generated, 800, 1500, 0.5, 1, holder=largest_entries), 5),
+    "20000 x 2000 sparse": (partial(generated, 20000, 2000, 0.5, 1, holder=largest_entries), 10),
 }
 
 
@@ -85,7 +99,7 @@ def interfaces(model, X, y):
             yield f"{method}[1]", partial(getattr(model, method), X[:1])
     if hasattr(model, "score"):
         yield "score", lambda: model.score(X, y)
-        if np.size(X) < 10**4:
+        if np.prod(X.shape) < 10**4:
             yield "search", lambda: GridSearchCV(model, {}).fit(X, y)
     if hasattr(model, "inverse_transform") and not hasattr(model, "kernel"):
         yield "inverse", partial(model.inverse_transform, model.transform(X))
@@ -98,13 +112,15 @@ def main(names):
         for name in names or PAIRS:
             n, d = X.shape
             too_slow = (name in QUADRATIC and n > 2000) or (k > 100 and name not in ("PCA", "KPCA"))
-            if too_slow or (
+            too_slow |= (
                 name in ("SVM", "NMF", "FA", "ICA")
-                and n * d >= 2 * 10**6
+                and X.size >= 2 * 10**6
                 and (name == "SVM" or d > 2)
-            ):
+            )
+            if too_slow or (sparse.issparse(X) and name in DENSE_ONLY):
                 continue
-            theirs = dict(sweep_one(PAIRS[name][1](k), X, y, skip=("score",) * (d > 5000)))
+            no_score = d > 5000 or (sparse.issparse(X) and name == "PCA")
+            theirs = dict(sweep_one(PAIRS[name][1](k), X, y, skip=("score",) * no_score))
             ours = dict(sweep_one(PAIRS[name][0](k), X, y, only=theirs))
             ratios = "  ".join(f"{key} {theirs[key] / ours[key]:.1f}" for key in ours)
             print(f"{table:26}{name:9}{ours['fit'] * 1e3:8.1f} ms  {ratios}", flush=True)
