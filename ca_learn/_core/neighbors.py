@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from ca_learn._core.backend import Array, cast, dense, double, read_only, squared_norms
-from ca_learn._core.blocks import map_rows
+from ca_learn._core.blocks import map_rows, row_major
 from ca_learn._core.distances import Anchors
 from ca_learn._core.sample import wide_covariance
 from ca_learn._core.threads import even_slices, n_threads, parallel_map, serial_blas
@@ -39,7 +39,7 @@ def nearest_neighbors(queries: Array, points: Array, k: int) -> Neighbors:
         return _in_parts(partial(_by_products, Anchors(double(points)), k), n, queries)
     search = _Search(points, k, np.float32)
     if queries is points and not sparse.issparse(points):
-        return _in_parts(search.checked, n, points, *search.own_candidates())
+        return _in_parts(search.checked, n, search.points, *search.own_candidates())
     return _in_parts(search.find, n, queries)
 
 
@@ -93,7 +93,7 @@ class _Search:
     """
 
     def __init__(self, points: Array, k: int, dtype: type | None) -> None:
-        points = double(points) if sparse.issparse(points) else np.ascontiguousarray(points, float)
+        points = double(points) if sparse.issparse(points) else row_major(double(points))
         self.points, self.k, self.dtype = points, k, dtype
         self.n_candidates = min(k + 4, points.shape[0])
         self.origin = None if sparse.issparse(points) else points.mean(axis=0)
