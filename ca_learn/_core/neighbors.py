@@ -93,7 +93,7 @@ class _Search:
     """
 
     def __init__(self, points: Array, k: int, dtype: type | None) -> None:
-        points = double(points) if sparse.issparse(points) else row_major(double(points))
+        points = double(points if sparse.issparse(points) else row_major(points))
         self.points, self.k, self.dtype = points, k, dtype
         self.n_candidates = min(k + 4, points.shape[0])
         self.origin = None if sparse.issparse(points) else points.mean(axis=0)
