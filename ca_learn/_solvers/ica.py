@@ -88,6 +88,7 @@ def fast_ica(
         length = length / 2 if overlap < -0.5 else min(1.0, length * 1.1)
         streak = streak + 1 if overlap > 0.5 and agreement > 0 else 0
         velocity = length * move + streak / (streak + 2) * velocity
-        rotation = aligned(decorrelate(rotation + velocity), rotation)
+        # Any way back to a rotation has the same fixed points, and QR is the cheapest.
+        rotation = aligned(orthonormal_rows(rotation + velocity), rotation)
         last_move = move
         yield Step(rotation, turn, turn <= tol)
