@@ -127,7 +127,15 @@ def dense(a: Array) -> Array:
 
 
 def at_least(a: Array, floor: Any) -> Array:
-    return namespace(a).clip(a, min=floor) if on_device(a) else np.maximum(a, floor)
+    if type(a) is np.ndarray:
+        return np.maximum(a, floor)
+    # PyTorch's `maximum` would send a scalar to the device, and CuPy's `clip` wait for the host.
+    return a.clamp(min=floor) if compat.is_torch_array(a) else namespace(a).maximum(a, floor)
+
+
+def within(a: Array, low: float, high: float) -> Array:
+    """The arrays' own method, where they have one, neither masks nor waits for the host."""
+    return a.clip(low, high) if hasattr(a, "clip") else namespace(a).clip(a, low, high)
 
 
 def reciprocal(a: Array) -> Array:

@@ -19,6 +19,7 @@ from ca_learn._core.backend import (
     scale_rows,
     squared_norms,
     stack,
+    within,
 )
 from ca_learn._core.covariance import Covariance, MatrixCovariance
 from ca_learn._core.iteration import Step, Steps, accelerate, conjugate_gradients
@@ -26,8 +27,7 @@ from ca_learn._core.iteration import Step, Steps, accelerate, conjugate_gradient
 
 def unpack_noise(log_noise: Array, floor: float) -> Array:
     """An extrapolated point may lie anywhere; on standardised data, noise stays modest."""
-    xp = namespace(log_noise)
-    return xp.exp(xp.clip(log_noise, math.log(floor), 10.0))
+    return namespace(log_noise).exp(within(log_noise, math.log(floor), 10.0))
 
 
 def em(
@@ -83,7 +83,7 @@ class _Profile:
             if not xp.any(over := (step < lowest) & (self.gradient > 0)):
                 break
             held = held | over
-        return xp.clip(xp.maximum(step, lowest), max=9.0)
+        return within(xp.maximum(step, lowest), -1.0, 9.0)
 
     def _solve(self, step: Array, held: Array, damping: float) -> Array:
         """(I - V'V)^2 step = -gradient, squared entrywise, by conjugate gradients."""

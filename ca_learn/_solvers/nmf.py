@@ -18,6 +18,7 @@ from ca_learn._core.backend import (
     precision,
     reciprocal,
     squared_norms,
+    within,
     zeros,
 )
 from ca_learn._core.conventions import signs
@@ -121,7 +122,7 @@ def factorise(
         if objective.multiplicative:
             # Near new * (new / old)^weight. A straight line overshoots, and magnifies rounding.
             ahead /= new + old + xp.finfo(new.dtype).smallest_normal
-            ahead = momentum.weight * xp.clip(ahead, -1 / 3, 1 / 3)
+            ahead = momentum.weight * within(ahead, -1 / 3, 1 / 3)
             return positive(new * (1 + ahead) / (1 - ahead))
         ahead *= momentum.weight
         ahead += new

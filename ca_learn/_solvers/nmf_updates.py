@@ -19,6 +19,7 @@ from ca_learn._core.backend import (
     precision,
     reciprocal,
     squared_norms,
+    within,
 )
 from ca_learn._core.blocks import add, map_rows, reduce_rows
 from ca_learn._core.iteration import settle_rows
@@ -66,7 +67,7 @@ def _multiplied(F: Array, ratio: Array, axis: int) -> Array:
     """F * ratio, with a push for tiny entries that want to grow: alone they would take ages."""
     xp = namespace(F)
     lack = at_least(xp.mean(F, axis=axis, keepdims=True) / 100 - F, 0.0)
-    return F * ratio + lack * xp.clip(ratio - 1, 0.0, 0.1)
+    return F * ratio + lack * within(ratio - 1, 0.0, 0.1)
 
 
 class HalfStep:

@@ -21,7 +21,7 @@ from ca_learn._core.backend import (
     to_numpy,
     zeros,
 )
-from ca_learn._core.blocks import CACHE_ENTRIES, map_rows
+from ca_learn._core.blocks import map_rows
 from ca_learn._core.iteration import settle_rows
 from ca_learn._core.threads import even_slices, n_threads, parallel_map
 
@@ -42,10 +42,13 @@ def sweep(F: Array, G: Array, B: Array, n_sweeps: int, compiled: bool = False) -
         parts = even_slices(F.shape[1], n_threads() if work > 2**22 else 1)
         parallel_map(lambda p: sweep_columns(F, G, B, steps, p.start, p.stop, n_sweeps), parts)
         return F
+    # Scaled once, so that each row takes the fewest calls.
+    carried = eye(F.shape[0], G) - G * steps[..., None]
+    B = B * (steps[:, None] if G.ndim == 2 else steps.T)
     for _ in range(n_sweeps):
         for j in range(F.shape[0]):
-            fitted = G[j, :] @ F if G.ndim == 2 else xp.sum(G[:, j, :].T * F, axis=0)
-            F[j, :] = at_least(F[j, :] + (B[j, :] - fitted) * steps[..., j], 0.0)
+            kept = carried[j, :] @ F if G.ndim == 2 else xp.sum(carried[:, j, :].T * F, axis=0)
+            F[j, :] = at_least(kept + B[j, :], 0.0)
     return F
 
 
@@ -103,15 +106,10 @@ def _pivot_in_batches(G: Array, B: Array, F: Array) -> Array:
     if n == 0:
         return F
 
-    def of_part(part: slice) -> Array:
-        free = (F[:, part] > 0) | (
-            B[:, part] > gram_times(G if G.ndim == 2 else G[part, ...], F[:, part])
-        )
-        return _pivot(G if G.ndim == 2 else G[part, ...], B[:, part].T, free.T).T
+    def of_block(B: Array, F: Array, G: Array = G) -> Array:
+        return _pivot(G, B, (F > 0) | (B > gram_times(G, F.T).T))
 
-    return stack(
-        parallel_map(of_part, even_slices(n, -(-n * k * k // (4 * CACHE_ENTRIES)))), axis=1
-    )
+    return map_rows(of_block, B.T, F.T, *[G] * (G.ndim == 3), width=k * k // 4, min_rows=1).T
 
 
 def _solve_free(G: Array, B: Array, free: Array) -> Array:
