@@ -15,7 +15,7 @@ from ca_learn._base.validation import finite_matrix
 from ca_learn._core.backend import Array, beside, is_dask, on_device
 from ca_learn._core.moments import moments
 from ca_learn._core.projection import project
-from ca_learn._core.sample import describe
+from ca_learn._core.sample import Sample, describe
 
 
 class SecondViewMixin(Estimator):
@@ -77,7 +77,10 @@ class TwoViewEstimator(SecondViewMixin, InvertibleTransformer, MomentEstimator):
         """
         X = self._check_form(X, reset=True)
         Y, weights = self._check_second_view(y, X, reset=True), check_weights(sample_weight, X)
-        return self._learn(self._measure(X, lambda X: describe(X, weights, second_view=Y)), X)
+        return self._learn(self._measure(X, lambda X: self._describe(X, Y, weights)), X)
+
+    def _describe(self, X: Array, Y: Array, weights: Array) -> Sample:
+        return describe(X, weights, second_view=Y)
 
     @fitting
     def partial_fit(self, X: Array, y: Array, sample_weight: Array = None) -> Self:

@@ -21,7 +21,7 @@ from ca_learn._core.backend import (
     squared_norms,
     zeros,
 )
-from ca_learn._core.blocks import add, is_streamed, reduce_rows
+from ca_learn._core.blocks import add, in_memory, is_streamed, reduce_rows
 from ca_learn._core.conventions import rounding_variance
 from ca_learn._core.covariance import Covariance, FactoredCovariance, MatrixCovariance
 from ca_learn._core.eigen import (
@@ -35,8 +35,9 @@ from ca_learn._core.implicit import ImplicitCovariance
 from ca_learn._core.memory import require_square
 from ca_learn._core.moments import ONE_CLASS, Moments, effective_size, moments
 from ca_learn._core.projection import centred_product
+from ca_learn._core.tall import TallCovariance
 from ca_learn._core.thin import outgrows_cache
-from ca_learn._core.wide import WideCovariance, column_moments
+from ca_learn._core.wide import WideCovariance, column_moments, side_by_side
 
 
 class Sample(NamedTuple):
@@ -127,6 +128,20 @@ def describe(
     return Sample(found, _centred(views, found, weights, namespace(X).float64, codes), found.mean)
 
 
+def describe_for_passes(X: Array, weights: Array, second_view: Array, cost: float) -> Sample:
+    """`describe`, for a method whose products with the rows `cost` so much an entry of X.
+
+    Moments let `partial_fit` go on, so they are given up only for twice the speed.
+    """
+    views, d = [X, second_view], X.shape[1] + second_view.shape[1]
+    if is_wide(X, d) or not all(map(in_memory, views)) or d * d < 2 * cost * X.shape[1]:
+        return describe(X, weights, second_view=second_view)
+    found = _present(side_by_side([moments(view, weights, diagonal=True) for view in views]))
+    return Sample(
+        found, _centred(views, found, weights, np.float64, form=TallCovariance), found.mean
+    )
+
+
 def wide_covariance(X: Array, dtype: Any) -> WideCovariance:
     """Of dense rows without weights, with arithmetic in `dtype`."""
     found = _present(column_moments([X], None, None, single=dtype != namespace(X).float64))
@@ -134,11 +149,16 @@ def wide_covariance(X: Array, dtype: Any) -> WideCovariance:
 
 
 def _centred(
-    views: list[Array], found: Moments, weights: Array, dtype: Any, codes: np.ndarray = ONE_CLASS
+    views: list[Array],
+    found: Moments,
+    weights: Array,
+    dtype: Any,
+    codes: np.ndarray = ONE_CLASS,
+    form: type[WideCovariance] = WideCovariance,
 ) -> WideCovariance:
     row_scale = _row_scale(views[0], weights, found.weight)
     by_column = found.origin, found.offsets, found.variances, _rounding(found)
-    return WideCovariance(views, dtype, codes, row_scale, *by_column)
+    return form(views, dtype, codes, row_scale, *by_column)
 
 
 def choose_route(X: Array, k: int | None) -> str:

@@ -70,10 +70,14 @@ def column_moments(
         block = cast(run.columns, float_type(run.columns))
         return block_moments(block, weights, labels, diagonal=True, single=single)
 
-    parts = _each(of_run, views)
+    return side_by_side(_each(of_run, views))
+
+
+def side_by_side(parts: list[Any]) -> Moments | None:
+    """The diagonal moments of several sets of columns of the same rows, as one."""
     joined = ("origin", "offsets", "scatter")
     return parts[0] and parts[0]._replace(
-        eps=max(map(precision, views)),
+        eps=max(part.eps for part in parts),
         **{name: stack([getattr(part, name) for part in parts], axis=-1) for name in joined},
     )
 

@@ -72,6 +72,12 @@ def pls(views: Views, method: str, k: int, n: float, eps: float) -> Directions:
     return found
 
 
+def cost_by_passes(method: str, k: int, n_targets: int) -> float:
+    """For each entry of X, if its covariance is never formed; the variances take a pass too."""
+    passes = {"regression": k + 2, "svd": 4, "orthonormal": math.inf}[method]
+    return 2 * (ONE_VECTOR * passes + n_targets + 3 * k)
+
+
 def _row_space_pays(x: WideCovariance, method: str, k: int) -> bool:
     """Whether the products of the rows cost less than two passes over X for each component."""
     n, d = x.shape

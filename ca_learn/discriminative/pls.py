@@ -1,5 +1,7 @@
 """Partial least squares."""
 
+from numbers import Integral
+
 import numpy as np
 from sklearn.base import RegressorMixin
 
@@ -9,9 +11,9 @@ from ca_learn._base.targets import check_weights
 from ca_learn._base.two_views import TwoViewEstimator
 from ca_learn._core.backend import Array, reciprocal, squared_norms
 from ca_learn._core.conventions import NULL_IN_ONE_PASS
-from ca_learn._core.sample import Sample
+from ca_learn._core.sample import Sample, describe_for_passes
 from ca_learn._solvers.canonical import Views
-from ca_learn._solvers.pls import pls
+from ca_learn._solvers.pls import cost_by_passes, pls
 
 
 class PLS(RegressorMixin, TwoViewEstimator):
@@ -63,6 +65,10 @@ class PLS(RegressorMixin, TwoViewEstimator):
         self.n_components = n_components
         self.method = method
         self.scale = scale
+
+    def _describe(self, X: Array, Y: Array, weights: Array) -> Sample:
+        k = self.n_components if isinstance(self.n_components, Integral) else 2
+        return describe_for_passes(X, weights, Y, cost_by_passes(self.method, int(k), Y.shape[1]))
 
     def _solve(self, sample: Sample, X: Array) -> None:
         S, n, d = sample.covariance, sample.n, X.shape[1]

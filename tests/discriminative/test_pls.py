@@ -90,3 +90,32 @@ def test_weak_directions_of_wide_data_keep_their_digits():
     Z = rng.normal(size=(40, 12))
     X, y = Z * 0.1 ** np.arange(12) @ rng.normal(size=(12, 900)), Z[:, :6].sum(axis=1)
     assert_close(PLS(6).fit(X, y).coef_, PLSRegression(6).fit(X, y).coef_, 1e-7)
+
+
+def tall_views(kind):
+    X, Y = views(900, 600, 3)
+    if kind == "offset":
+        return X + 1e6 * (np.arange(600) % 2), Y + 1e6
+    return {"float32": np.float32, "columns": np.asfortranarray, "plain": np.asarray}[kind](X), Y
+
+
+@pytest.mark.parametrize("method", ["regression", "svd"])
+@pytest.mark.parametrize("kind", ["plain", "columns", "offset", "float32"])
+@pytest.mark.parametrize("weights", [None, np.arange(900) % 3], ids=["equal", "weighted"])
+def test_passes_over_many_features_agree_with_moments(method, kind, weights):
+    X, Y = tall_views(kind)
+    X[:, 5] = 0.1
+    passes, moments = (PLS(3, method=method, scale=weights is None) for _ in range(2))
+    passes.fit(X, Y, weights), moments.partial_fit(X, Y, weights)
+    for name in "x_weights_", "x_loadings_", "y_loadings_", "coef_", "intercept_", "vip_":
+        assert_close(
+            getattr(passes, name), getattr(moments, name), 1e-6 if kind == "float32" else 1e-9
+        )
+    with pytest.raises(ValueError, match="formed no d x d moments"):
+        passes.partial_fit(X, Y)
+
+
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_passes_stop_at_the_rank(offset):
+    X, y = low_rank(900, 600, 2, noise=0) + offset, np.random.default_rng(1).normal(size=900)
+    assert_close(PLS(4).fit(X, y).coef_, PLS(2).fit(X, y).coef_)
