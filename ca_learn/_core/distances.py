@@ -18,13 +18,15 @@ from ca_learn._core.backend import (
     namespace,
     on_device,
     precision,
+    read_only,
     reciprocal,
     scale_rows,
     squared_norms,
 )
 from ca_learn._core.products import dense_product, sparse_if_cheaper, times_transpose
 from ca_learn._core.projection import centre
-from ca_learn._core.thin import threaded_product, wants_own_loops
+from ca_learn._core.thin import in_tiles, outgrows_cache, threaded_product, wants_own_loops
+from ca_learn._core.threads import even_slices
 
 
 def unit_rows(X: Array) -> Array:
@@ -35,6 +37,21 @@ def unit_rows(X: Array) -> Array:
 def too_few_for_products(X: Array) -> bool:
     """Whether plain differences take less time than preparing `Anchors` would."""
     return isinstance(X, np.ndarray) and len(X) <= 2
+
+
+def _by_differences(rows: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Squared distances in float64, with nothing cancelled."""
+    if len(rows) < 32 or not outgrows_cache(points, len(rows) * points.size / 16):
+        return cdist(rows, points, "sqeuclidean")
+    from ca_learn._core.tile_loops import add_squared_distances
+
+    rows, squares = read_only(double(rows)), np.empty((len(rows), len(points)))
+    for some in even_slices(len(points), -(-len(points) // max(2**15 // rows.shape[1], 64))):
+        columns = in_tiles(points[some], rows)  # few enough to stay in cache
+        part = np.zeros((len(rows), columns.shape[1]))
+        add_squared_distances(part, rows, columns)
+        squares[:, some] = part[:, : some.stop - some.start]
+    return squares
 
 
 class Anchors:
@@ -121,7 +138,7 @@ class Anchors:
     def scores(self, block: Array, centred: tuple[Array, Array] | None = None) -> Array:
         """Squared distances less a constant per row: enough to rank the anchors."""
         if self.by_differences and not sparse.issparse(block):
-            return cdist(block, self.points, "sqeuclidean")
+            return _by_differences(block, self.points)
         Y, rest = centred or self.centred(block)
         norms = self.norms if rest is None else self.norms + 2 * (self._rows @ rest)
         return add_row(self._products(Y), norms)

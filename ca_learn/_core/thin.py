@@ -33,7 +33,7 @@ def _fill_tiles(rows: Array, A: np.ndarray) -> bool:
     return 2 * len(rows) * A.itemsize > TILE_BYTES and len(rows) <= MOST_VECTORS
 
 
-def _in_tiles(rows: Array, A: np.ndarray) -> np.ndarray:
+def in_tiles(rows: Array, A: np.ndarray) -> np.ndarray:
     """The vectors as columns of A's type, with zeros to fill the last tile."""
     k, n = rows.shape
     columns = np.zeros((n, k + -k % (TILE_BYTES // A.itemsize)), A.dtype)
@@ -52,7 +52,7 @@ def thin_product(rows: Array, A: Array, compiled: bool) -> Array:
 
     (k, n), d = rows.shape, A.shape[1]
     if _fill_tiles(rows, A):
-        U = _in_tiles(rows, A)
+        U = in_tiles(rows, A)
         out = np.zeros((d, U.shape[1]), A.dtype)
         if A.flags.c_contiguous:
             columns_both_ways(read_only(A), U, out, None, out)
@@ -75,7 +75,7 @@ def products_both_ways(left: Array, A: Array, right: Array, compiled: bool) -> t
         return thin_product(left, A, compiled), thin_product(right, A.T, compiled)
     from ca_learn._core.thin_loops import columns_both_ways
 
-    U, V = _in_tiles(left, A), _in_tiles(right, A)
+    U, V = in_tiles(left, A), in_tiles(right, A)
     back, forth = np.zeros_like(V), np.zeros_like(U)
     columns_both_ways(read_only(A), U, back, V, forth)
     return back.T[: len(left)], forth.T[: len(left)]
@@ -99,7 +99,7 @@ def scatter_product(rows: Array, X: np.ndarray, mean: Array, weights: Array) -> 
     from ca_learn._core.thin_loops import columns_there_and_back, there_and_back
 
     k, tiled = len(rows), _fill_tiles(rows, X)
-    V = _in_tiles(rows, X) if tiled else np.array(rows, X.dtype, order="C")
+    V = in_tiles(rows, X) if tiled else np.array(rows, X.dtype, order="C")
     shifts = (V.T if tiled else V) @ mean
 
     def of_part(part: slice) -> Array:

@@ -42,3 +42,13 @@ def test_distances_that_skip_the_zeros_of_dense_rows(order, dtype):
     assert not sparse.issparse(sparse_if_cheaper(rows + 1, len(points)))
     found = Anchors(points).squared_distances(rows)
     assert_close(found, cdist(rows, points, "sqeuclidean"), 20 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", [float, np.float32])
+def test_many_plain_differences_keep_the_digits_beside_a_timestamp(order, dtype):
+    X = np.random.default_rng(0).normal(size=(1003, 201))
+    X[:, 0] = 1e7 * (np.arange(1003) % 100)
+    X = np.asarray(X, dtype, order)
+    found = Anchors(X, resolution=1e-5).squared_distances(X[:301])
+    np.testing.assert_allclose(found, cdist(X[:301], X, "sqeuclidean"), rtol=1e-13)
