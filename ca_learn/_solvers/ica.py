@@ -88,7 +88,8 @@ def fast_ica(
         length = length / 2 if overlap < -0.5 else min(1.0, length * 1.1)
         streak = streak + 1 if overlap > 0.5 and agreement > 0 else 0
         velocity = length * move + streak / (streak + 2) * velocity
-        # Any way back to a rotation has the same fixed points, and QR is the cheapest.
+        # QR leads back to a rotation. The nearest one would drop a move that is a reflection,
+        # and stall.
         rotation = aligned(orthonormal_rows(rotation + velocity), rotation)
         last_move = move
         yield Step(rotation, turn, turn <= tol)

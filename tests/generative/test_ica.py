@@ -85,3 +85,12 @@ def test_a_few_sources_span_the_principal_subspace(shape):
     assert_same_span(ica.mixing_, axes)
     assert_same_span(ica.components_.T, axes)
     assert_close(np.cov(ica.transform(X).T, bias=True), np.eye(3))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_converges_on_many_components_of_clustered_data(seed):
+    rng, cluster = np.random.default_rng(0), np.arange(400) % 5
+    X = rng.normal(size=(400, 80)) * np.where(cluster, 1, 0.1)[:, None]
+    X += 2 * rng.normal(size=(5, 80))[cluster]
+    model = FastICA(random_state=seed, max_iter=500).fit(X)
+    assert model.loss_curve_[-1] <= model.tol
