@@ -65,7 +65,8 @@ class ImplicitCovariance(Covariance):
     def _stored(self) -> tuple[Array, Array]:
         """X less as much of its mean as would cancel digits, and the rest of the mean."""
         xp, X, rest = namespace(self.mean), self.X, self.mean
-        if sparse.issparse(X) or xp.any(self.mean**2 > 100 * xp.max(self.variances)):
+        offsets = self.mean * self.column_scale
+        if sparse.issparse(X) or xp.any(offsets**2 > 100 * xp.max(self.diagonal())):
             X, rest = centre(X, self.mean, spare=8)
         return X, 0 * self.mean if rest is None else double(rest)
 

@@ -36,6 +36,16 @@ def test_the_random_sketch_is_close():
     )
 
 
+@pytest.mark.parametrize("solver", ["auto", "arpack", "randomized"])
+def test_a_column_in_large_units_hides_no_offset_of_the_others_from_scaling(solver):
+    X = low_rank(300, 100, 3)
+    X[:, 0] *= 1e12
+    X[:, 1:20] += 1e12
+    model = PCA(3, scale=True, svd_solver=solver, random_state=0).fit(X)
+    exact = np.linalg.eigvalsh(np.corrcoef((X - X[0]).T))[::-1]
+    assert_close(model.explained_variance_, exact[:3], 1e-9)
+
+
 @pytest.mark.parametrize("k", [None, 3, 0.9, "mle"])
 @pytest.mark.parametrize("whiten", [False, True])
 def test_agrees_with_scikit_learn(k, whiten):
