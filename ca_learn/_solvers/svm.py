@@ -31,7 +31,7 @@ from ca_learn._solvers.svm_working_set import best_intercept, working_sets
 # The last digits cost the interior point method a step or two, and settle the support.
 _EXACT = 1e-9
 _LOOK = 1.5e7  # flops in the time of the calls to NumPy that measure the duality gap
-_TYPICAL_ROUNDS = 25  # of descent; easy problems take 5, and ill-scaled ones never end
+_TYPICAL_EPOCHS = 150  # of descent; easy problems take 30, and ill-scaled ones never end
 _MOST_ROUNDS = 750  # which leaves the default `max_iter` room to finish another way
 
 
@@ -45,11 +45,13 @@ def is_large(rows: Array) -> bool:
     )
 
 
-def _descent_pays(rows: Array, finish_cost: float) -> bool:
+def _descent_pays(rows: Array, finish_cost: float, n_problems: int) -> bool:
     """The other methods gain nothing from zeros, so sparse rows try it sooner."""
+    exact_cost = svm_interior.cost(*rows.shape)
     if sparse.issparse(rows):
-        return svm_interior.cost(*rows.shape) > 1e8 and finish_cost > 2 * _round_cost(rows)
-    return is_large(rows) and finish_cost > _TYPICAL_ROUNDS * _round_cost(rows)
+        return exact_cost > 1e8 and finish_cost > 2 * _round_cost(rows)
+    repaid = worth_compiling(rows, n_problems * _entries(rows))
+    return repaid and min(finish_cost, exact_cost) > _TYPICAL_EPOCHS * _epoch_cost(rows)
 
 
 def worth_threads(rows: Array) -> bool:
@@ -83,8 +85,10 @@ def shared_span(rows: Array, n_problems: int) -> Array:
     return pad_rows(leading_directions(rows, n)[1], n)
 
 
-def solve(problem: Problem, tol: float, start: Solution | None, shared: Shared) -> Steps:
-    """The state is a `Solution`. With `start`, its margins pick the first working set."""
+def solve(
+    problem: Problem, tol: float, start: Solution | None, shared: Shared, n_problems: int
+) -> Steps:
+    """One of `n_problems`; the state is a `Solution`. A `start` picks the first working set."""
     rows = problem.rows
     n, d = rows.shape
     screened = is_large(rows) or (n > 8 * d and svm_interior.cost(n, d) > 2e8)
@@ -95,7 +99,7 @@ def solve(problem: Problem, tol: float, start: Solution | None, shared: Shared) 
     if not (can_finish := fits_in_memory(12 * min(n, d) ** 2)):
         finish_cost = math.inf
     near = False
-    if _descent_pays(rows, finish_cost):
+    if _descent_pays(rows, finish_cost, n_problems):
         tol = tol if is_large(rows) else min(tol, _EXACT)  # a small fit is exact by any route
         allowed = min(finish_cost / round_cost, _MOST_ROUNDS if can_finish else math.inf)
         descent = coordinate_descent(problem, tol, start, _epochs(rows), shared)

@@ -154,7 +154,8 @@ class LinearSVM(LinearClassifier):
             problem = Problem(part, *sides, self.loss == "squared_hinge", self.fit_intercept, rest)  # type: ignore[call-arg]
             if start is not None and span is not None:
                 start = start._replace(w=span @ start.w)
-            yield from svm.solve(problem, self.tol, start, shared if design.all() else {})
+            prepared = shared if design.all() else {}
+            yield from svm.solve(problem, self.tol, start, prepared, len(design))
 
         def publish(model: "LinearSVM", solutions: list[Solution]) -> None:
             support = np.concatenate(

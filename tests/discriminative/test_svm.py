@@ -97,12 +97,24 @@ def test_wide_problems_that_share_a_span_agree_with_libsvm():
 
 
 @pytest.mark.parametrize("scale", [0.1, 100], ids=["descent ends it", "descent stalls"])
-def test_mid_sized_problems_reach_the_optimum_by_either_route(monkeypatch, scale):
+def test_mid_sized_problems_reach_the_optimum_by_either_route(scale):
     X, y = blobs(900, 300, 2, separation=1.5)
     model = LinearSVM().fit(scale * X, y)
-    monkeypatch.setattr(svm, "is_large", lambda rows: False)
-    exact = LinearSVM().fit(scale * X, y).loss_curve_[-1]
+    problem = Problem(scale * X, 2.0 * y - 1, np.ones(len(X)), False, True)
+    exact = run(interior_point(problem, 1e-9), 100).loss
     assert model.loss_curve_[-1] == pytest.approx(exact, rel=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(250, 200), (220, 400)])
+@pytest.mark.parametrize("C", [1e-3, 1])
+def test_many_small_problems_by_descent_agree_with_libsvm(shape, C):
+    X, y = blobs(*shape, 6, separation=3)
+    assert svm._descent_pays(X[:, : len(X)], np.inf, 6)
+    model = LinearSVM(C).fit(X, y)
+    peers = [SVC(kernel="linear", C=C, tol=1e-10).fit(X, y == c) for c in range(6)]
+    assert_close(model.coef_, np.vstack([peer.coef_ for peer in peers]), 1e-4)
+    assert set(model.support_) == set(np.concatenate([peer.support_ for peer in peers]))
+    assert model.dual_gap_ <= 1e-9
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
