@@ -32,6 +32,10 @@ def on_device(a: Any) -> bool:
     return compat.is_array_api_obj(a) and not is_dask(a)
 
 
+def on_gpu(a: Any) -> bool:
+    return on_device(a) and getattr(a, "is_cuda", compat.is_cupy_array(a))
+
+
 def namespace(a: Array) -> ModuleType:
     return np if type(a) is np.ndarray or not on_device(a) else compat.array_namespace(a)
 
@@ -304,4 +308,8 @@ def positive_solver(matrix: Array, overwrite: bool = False) -> Callable[[Array],
             return solve
         if overwrite:
             raise ValueError("The kernel matrix is not positive definite to rounding. Raise alpha.")
+    if compat.is_torch_array(matrix):  # `solve` would factor it again for each right side
+        linalg = namespace(matrix).linalg
+        factors = linalg.lu_factor(matrix)
+        return lambda b: linalg.lu_solve(*factors, b.reshape(len(b), -1)).reshape(b.shape)
     return lambda right: namespace(matrix).linalg.solve(matrix, right)

@@ -22,6 +22,7 @@ from ca_learn._core.backend import (
     like,
     namespace,
     on_device,
+    on_gpu,
     precision,
     squared_norms,
     to_numpy,
@@ -39,6 +40,8 @@ Eigenpairs = tuple[Array, Array]
 # by memory traffic, and takes this many times what its flops suggest.
 THIN_PRODUCT = 3
 ONE_VECTOR = 15  # what each entry costs in a product with a single vector
+# Up to this size a GPU solves the whole problem sooner than Lanczos launches its small steps.
+_WHOLE_ON_GPU = 2048
 
 
 def dense_cost(size: int, k: int) -> float:
@@ -65,8 +68,10 @@ def krylov_cost(size: int, k: int, product: float) -> float:
     return vectors * (product + _overhead(size, k))
 
 
-def krylov_pays(size: int, k: int, product: float, alternative: float) -> bool:
+def krylov_pays(size: int, k: int, product: float, alternative: float, reference: Array) -> bool:
     """A flat spectrum costs several times as much, so a narrow gain is not worth trying."""
+    if size <= _WHOLE_ON_GPU and on_gpu(reference):
+        return False
     return 1.4 * krylov_cost(size, k, product) < alternative
 
 
@@ -91,7 +96,7 @@ def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
     if size == 0:
         return namespace(matrix).linalg.diagonal(matrix), matrix
     product = 2 * THIN_PRODUCT * size**2
-    if krylov_pays(size, k, product, dense_cost(size, k)):
+    if krylov_pays(size, k, product, dense_cost(size, k), matrix):
         budget = dense_cost(size, k) / (product + _overhead(size, k))
         compiled = outgrows_cache(matrix, size**2)
         apply = partial(threaded_product, A=matrix.T, compiled=compiled)

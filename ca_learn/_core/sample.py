@@ -167,7 +167,7 @@ def choose_route(X: Array, k: int | None) -> str:
     if is_dask(X) or (is_streamed(X) and n >= d):
         return "covariance_eigh"
     explicit, product = _route_costs(X, k)
-    if k is not None and krylov_pays(min(n, d), k, product, explicit):
+    if k is not None and krylov_pays(min(n, d), k, product, explicit, X):
         return "arpack"
     if n >= d:
         return "covariance_eigh"

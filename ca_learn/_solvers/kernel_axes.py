@@ -53,13 +53,13 @@ class KernelAxes(NamedTuple):
         return max(self.trace, float(namespace(self.eigenvalues).sum(self.eigenvalues))) or 1.0
 
 
-def _by_krylov(n: int, k: int) -> bool:
-    return krylov_pays(n, k, 2 * THIN_PRODUCT * n**2, dense_cost(n, k))
+def _by_krylov(n: int, k: int, reference: Array) -> bool:
+    return krylov_pays(n, k, 2 * THIN_PRODUCT * n**2, dense_cost(n, k), reference)
 
 
 def require_kernel_matrix(X: Array, k: int) -> None:
     n = X.shape[0]
-    require_square(n, 0.55 + 5 * k / n if _by_krylov(n, k) else 5, X, USE_LANDMARKS)
+    require_square(n, 0.55 + 5 * k / n if _by_krylov(n, k, X) else 5, X, USE_LANDMARKS)
 
 
 def centred_matrix(K: SymmetricTiles, weights: Array) -> tuple[Array, Array]:
@@ -92,7 +92,7 @@ def exact_axes(K: SymmetricTiles, weights: Array, k: int, rough: bool = False) -
         return (image - (image @ shares)[:, None]) * root
 
     k, found = min(k, n), None
-    if _by_krylov(n, k):
+    if _by_krylov(n, k, reference):
         eps = 1e-4 if rough else max(K.eps, 1e-15)
         with serial_blas():
             found = krylov_eigenpairs(apply, n, k, reference, max(n / 2, 500), eps, K.compiled)

@@ -93,6 +93,11 @@ def test_the_krylov_routes(move):
     assert_as_numpy(ca.ClassicalMDS(metric="precomputed"), cdist(X, X), y, move)
 
 
+def test_a_kernel_that_even_a_gpu_leaves_to_lanczos(move):
+    X = low_rank(2100, 8, 6)
+    assert_as_numpy(ca.KernelPCA(3, kernel="rbf", gamma="median"), X, X[:, 0], move)
+
+
 def test_another_namespace_is_refused(move):
     X = low_rank(20, 3, 2)
     with pytest.raises(ValueError, match=r"PCA.transform\(\) must use the same namespace"):
