@@ -112,15 +112,17 @@ def measured(anchors: Anchors, block: Array) -> tuple[Array, Array, Array, Array
     xp, centres = namespace(anchors.points), double(anchors.points)
     if sparse.issparse(block):
         return *own_distances(anchors, block), double(block), centres
+    block = like(block, anchors.points)
     rows = anchors.centred(block)[0]
-    scores, lengths = anchors.scores(block, (rows, None)), squared_norms(rows)
+    scores = anchors.scores(block, (rows, None))
     labels = xp.argmin(scores, axis=1)
-    distances = double(xp.take_along_axis(scores, labels[:, None], axis=1)[:, 0] + lengths)
-    least = 1e-3 if precision(rows) == EPS else 0.1
-    if anchors.by_differences or on_device(block) or xp.sum(distances) < least * xp.sum(lengths):
-        rows = like(block, rows) - rows_of(anchors.points, labels)  # the sum may have cancelled
-        return labels, double(squared_norms(rows)), rows, 0.0
-    return labels, distances, rows, centres - double(anchors.origin)
+    if not (anchors.by_differences or on_device(block)):
+        lengths, least = squared_norms(rows), 1e-3 if precision(rows) == EPS else 0.1
+        distances = double(xp.take_along_axis(scores, labels[:, None], axis=1)[:, 0] + lengths)
+        if xp.sum(distances) >= least * xp.sum(lengths):  # or the sum may have cancelled
+            return labels, distances, rows, centres - double(anchors.origin)
+    rows = block - rows_of(anchors.points, labels)
+    return labels, double(squared_norms(rows)), rows, 0.0
 
 
 def assign(points: Points, centres: Array) -> Clusters:
