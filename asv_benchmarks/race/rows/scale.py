@@ -1,8 +1,6 @@
-"""Data that outgrow a worker's memory, and a GPU if there is one."""
+"""Data that outgrow a worker's memory."""
 
-import shutil
 from functools import cache
-from importlib.util import find_spec
 
 import numpy as np
 
@@ -62,45 +60,3 @@ def _covariance(X):
     raw = sum(block.T @ block for block in X.to_delayed().ravel()).compute()
     mean = X.mean(axis=0).compute()
     return (raw - len(X) * np.outer(mean, mean)) / (len(X) - 1)
-
-
-def _on_cuda(X, estimator, with_svd):
-    import torch
-
-    on_device = torch.asarray(X, device="cuda")
-
-    def waited(function):
-        return lambda seed: function().cpu().numpy()
-
-    if with_svd:
-        svd = waited(
-            lambda: (
-                torch.linalg.svd(on_device - on_device.mean(0), full_matrices=False)[1][:50] ** 2
-                / (len(X) - 1)
-            )
-        )
-        peers = {"torch.linalg.svd": svd}
-    else:
-        peers = {"ca_learn on the CPU": lambda seed: estimator.fit(X).explained_variance_}
-    return eigenvalue_race(
-        waited(lambda: estimator.fit(on_device).explained_variance_),
-        peers,
-        estimator.fit(X).explained_variance_,
-    )
-
-
-def _has_cuda():
-    if not shutil.which("nvidia-smi") or find_spec("torch") is None:
-        return False
-    import torch
-
-    return torch.cuda.is_available()
-
-
-if _has_cuda():
-    row("cuda-cpu", "PCA, MNIST, k=50, GPU against CPU", 10)(
-        lambda data: _on_cuda(data.mnist()[0], ca.PCA(50), False)
-    )
-    row("cuda-svd", "PCA, MNIST, k=50, on the GPU", 1)(
-        lambda data: _on_cuda(data.mnist()[0], ca.PCA(50), True)
-    )
