@@ -75,6 +75,14 @@ def float_type(a: Array) -> Any:
     return xp.float32 if a.dtype == xp.float32 else xp.float64
 
 
+def sum_type(a: Array) -> Any:
+    """The type in which to add up many of the rows of `a`.
+
+    A device adds millions in one call, and in single precision the last would hardly count.
+    """
+    return namespace(a).float64 if on_device(a) else float_type(a)
+
+
 def precision(a: Array) -> float:
     return 2.0**-23 if a.dtype == namespace(a).float32 else EPS
 

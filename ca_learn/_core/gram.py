@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ca_learn._core.backend import Array, dense, double, squared_norms
+from ca_learn._core.backend import Array, cast, dense, double, squared_norms, sum_type
 from ca_learn._core.blocks import add, reduce_rows
 from ca_learn._core.products import dense_product
 from ca_learn._core.threads import even_slices
@@ -10,6 +10,7 @@ from ca_learn._core.threads import even_slices
 
 def cross_products(rows: Array, diagonal: bool = False) -> Array:
     """rows' rows in float64, or its diagonal."""
+    rows = cast(rows, sum_type(rows))
     if diagonal:
         return double(squared_norms(rows.T))
     if rows.shape[0] == 1:

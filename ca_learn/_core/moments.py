@@ -26,6 +26,7 @@ from ca_learn._core.backend import (
     scale_rows,
     squared_norms,
     stack,
+    sum_type,
     to_numpy,
     zeros,
 )
@@ -86,8 +87,7 @@ def block_moments(
     n = X.shape[0]
     if n == 0:
         return None
-    if sparse.issparse(X) or not single:
-        X = double(X)
+    X = cast(X, sum_type(X)) if single and not sparse.issparse(X) else double(X)
     classes, codes = (
         (ONE_CLASS, ONE_CLASS) if labels is None else np.unique(labels, return_inverse=True)
     )

@@ -11,7 +11,6 @@ from ca_learn._core.backend import (
     Array,
     cast,
     double,
-    float_type,
     is_dask,
     less_row,
     namespace,
@@ -19,6 +18,7 @@ from ca_learn._core.backend import (
     reciprocal,
     scale_rows,
     squared_norms,
+    sum_type,
     zeros,
 )
 from ca_learn._core.blocks import add, in_memory, is_streamed, reduce_rows
@@ -226,9 +226,9 @@ def _by_route(
         require_square(min(X.shape), 4, X, "Ask for fewer components.")
         rows: FactoredCovariance
         if center:
-            rows = _centred([X], found, weights, float_type(X))
+            rows = _centred([X], found, weights, sum_type(X))
         else:
-            plain = scale_rows(cast(X, float_type(X)), cast(row_scale, float_type(X)))
+            plain = scale_rows(cast(X, sum_type(X)), cast(row_scale, sum_type(X)))
             rows = FactoredCovariance(plain, rounding)
         # Single precision cannot resolve the null direction that centring leaves among all n.
         if route == "full" or (k or X.shape[0]) >= X.shape[0] or not is_wide(X, X.shape[1]):
@@ -268,7 +268,8 @@ def _remeasurable(X: Array, weights: Array, center: bool) -> Sample:
         return reduce_rows(of_block, add, X, weights, width=basis.shape[0], min_rows=256)
 
     matrix, rounding = sample.covariance.matrix, sample.covariance.rounding  # type: ignore[attr-defined]
-    eps = precision(X) if center and not sparse.issparse(X) else EPS
+    single = center and not sparse.issparse(X) and sum_type(X) == namespace(X).float32
+    eps = precision(X) if single else EPS
     if eps > EPS:  # what was left of the means cancelled in the products, and in long sums
         left = sample.moments.offsets[0, :] ** 2 * reciprocal(sample.moments.variances)
         eps *= 1 + 8 * min(float(namespace(left).max(left)), 8.0)

@@ -98,6 +98,18 @@ def test_a_kernel_that_even_a_gpu_leaves_to_lanczos(move):
     assert_as_numpy(ca.KernelPCA(3, kernel="rbf", gamma="median"), X, X[:, 0], move)
 
 
+@pytest.mark.parametrize("offset", [0, 1000])
+@pytest.mark.parametrize("shape", [(1_000_000, 8), (8, 1_000_000)], ids=str)
+def test_long_sums_of_float32_keep_small_variances(shape, offset, move):
+    rng = np.random.default_rng(0)
+    mixing = np.geomspace(1, 0.02, 8)[:, None] * np.linalg.qr(rng.normal(size=(8, 8)))[0]
+    X = (rng.normal(size=(max(shape), 8)) @ mixing + offset).astype(np.float32)
+    X = X if X.shape == shape else X.T.copy()
+    singular = np.linalg.svdvals(X - X.mean(axis=0, dtype=float))
+    found = to_numpy(ca.PCA(6).fit(move(X)).explained_variance_)
+    np.testing.assert_allclose(found, singular[:6] ** 2 / (len(X) - 1), rtol=1e-5)
+
+
 def test_another_namespace_is_refused(move):
     X = low_rank(20, 3, 2)
     with pytest.raises(ValueError, match=r"PCA.transform\(\) must use the same namespace"):
