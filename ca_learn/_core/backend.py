@@ -191,6 +191,17 @@ def inner(a: Array, b: Array) -> Array:
     return np.vdot(a, b) if type(a) is np.ndarray else namespace(a).sum(a * b)
 
 
+def long_product(A: Array, B: Array) -> Array:
+    """A @ B, where the sum may be too long for a device's float32: see `sum_type`."""
+    length, run = A.shape[1], 4096
+    if length <= 16 * run or sum_type(A) == A.dtype:
+        return A @ B
+    xp, end = namespace(A), length - length % run
+    left = xp.permute_dims(xp.reshape(A[:, :end], (-1, end // run, run)), (1, 0, 2))
+    runs = left @ xp.reshape(B[:end, :], (end // run, run, -1))
+    return cast(xp.sum(runs, axis=0, dtype=xp.float64), A.dtype) + A[:, end:] @ B[end:, :]
+
+
 def scale_rows(rows: Array, factors: Array) -> Array:
     if sparse.issparse(rows):
         return with_values(rows, rows.data * factors.repeat(np.diff(rows.indptr)))
@@ -284,7 +295,7 @@ def group_sums(
         members = indicator(labels, n_groups, rows)
         if weights is not None:
             members = members * like(weights, rows)
-        return members @ rows, xp.sum(members, axis=1, dtype=xp.float64)
+        return long_product(members, rows), xp.sum(members, axis=1, dtype=xp.float64)
     entries = np.ones(n, rows.dtype) if weights is None else cast(weights, rows.dtype)
     members = sparse.csc_array((entries, labels, np.arange(n + 1)), (n_groups, n))
     return members @ rows, group_weights(labels, n_groups, weights)

@@ -10,6 +10,7 @@ from scipy import sparse
 from ca_learn._core.backend import (
     Array,
     cast,
+    long_product,
     namespace,
     on_device,
     stack,
@@ -117,6 +118,8 @@ def times_gram(X: Array) -> Product:
 def stacked_product(matrix: Array, slabs: Array) -> Array:
     """matrix @ slabs, for slabs of shape (n, d, m), as a row-major array."""
     n, _, m = slabs.shape
+    if n == 1 and on_device(slabs):
+        return long_product(matrix, slabs[0, ...])[None, ...]
     if on_device(slabs) or slabs.size < 2**18:
         return matrix @ slabs if m > 1 else (slabs[..., 0] @ matrix.T)[..., None]
     out = np.empty((n, len(matrix), m), np.result_type(matrix, slabs))
@@ -151,7 +154,7 @@ def masked_grams(rows: Array) -> Product:
             [((rows * mask[i, :]) @ rows.T)[None, ...] for i in range(mask.shape[0])]
         )
     pairs = xp.reshape(rows[:, None, :] * rows, (k * k, d)).T
-    return lambda mask: xp.reshape(mask @ pairs, (mask.shape[0], k, k))
+    return lambda mask: xp.reshape(long_product(mask, pairs), (mask.shape[0], k, k))
 
 
 def product_where_stored(X: Array, left: Array, right: Array) -> Array:

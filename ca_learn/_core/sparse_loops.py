@@ -4,6 +4,8 @@ import numpy as np
 
 from ca_learn._core.compiled import compiled
 
+_RUN = 512  # entries between carries into float64
+
 
 @compiled
 def _four(indices: np.ndarray, data: np.ndarray, p: int) -> tuple:
@@ -29,6 +31,7 @@ def sparse_times_dense(
     out: np.ndarray,
 ) -> None:
     width, at = M.shape[1], np.uint64
+    carried = np.zeros(width)  # a float32 sum of millions would lose its last terms
     for i in range(len(out)):
         for j in range(width):
             out[i, j] = 0
@@ -38,6 +41,12 @@ def sparse_times_dense(
             for j in range(width):
                 out[i, j] += _combined(M, j, first) + _combined(M, j, second)
             p += 8
+            if (p - indptr[i]) % _RUN == 0:
+                for j in range(width):
+                    carried[j], out[i, j] = carried[j] + out[i, j], 0
+        if p - indptr[i] >= _RUN:
+            for j in range(width):
+                carried[j], out[i, j] = 0, carried[j] + out[i, j]
         if p + 4 <= stop:
             first = _four(indices, data, p)
             for j in range(width):

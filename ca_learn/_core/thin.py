@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ca_learn._core.backend import Array, on_device, read_only
+from ca_learn._core.backend import Array, long_product, on_device, read_only
 from ca_learn._core.blocks import add
 from ca_learn._core.threads import (
     blas_is_serial,
@@ -46,7 +46,7 @@ def thin_product(rows: Array, A: Array, compiled: bool) -> Array:
     if not compiled and isinstance(A, np.ndarray) and len(rows) <= 3 and A.size <= 2**22:
         return (rows[:, None] @ A)[:, 0]  # one at a time, for which BLAS does not copy A
     if not compiled or len(rows) > MOST_VECTORS:
-        return (A.T @ rows.T).T  # the faster way round
+        return long_product(A.T, rows.T).T  # the faster way round
     from ca_learn._core.thin_loops import add_combinations, columns_both_ways, dots
     from ca_learn._core.tile_loops import add_product
 

@@ -9,6 +9,7 @@ from ca_learn._core.backend import (
     Array,
     double,
     like,
+    long_product,
     namespace,
     on_device,
     squared_norms,
@@ -70,7 +71,7 @@ def fast_ica(
     def sums(block: Array) -> tuple[Array, Array, int]:
         Z = whiten(block) if whiten else block
         g, slope = contrast(like(rotation, Z) @ Z.T)
-        return double(g @ Z), double(slope) * Z.shape[0], Z.shape[0]
+        return double(long_product(g, Z)), double(slope) * Z.shape[0], Z.shape[0]
 
     rotation, length, streak = decorrelate(start), 1.0, 0
     last_move = velocity = 0 * start

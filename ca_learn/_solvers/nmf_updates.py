@@ -15,6 +15,8 @@ from ca_learn._core.backend import (
     at_least,
     double,
     eye,
+    like,
+    long_product,
     namespace,
     precision,
     reciprocal,
@@ -129,7 +131,7 @@ class SquaresStep(HalfStep):
         return self._energy
 
     def improve(self, F: Array, H: Array) -> Improved:
-        G, B = H @ H.T, self._times(H)
+        G, B = long_product(H, H.T), self._times(H)
         B = np.ascontiguousarray(B) if self._compiled else B  # as F is, for all that follows
         F = self._descend(F, G, B, self._compiled)
 
@@ -157,7 +159,7 @@ class MaskedStep(HalfStep):
 
         def of_block(block: Array, W: Array) -> Array:
             values, seen = split_gaps(block)
-            return function(W, grams(seen), H @ values.T).T
+            return function(W, grams(seen), long_product(H, values.T)).T
 
         return map_rows(
             of_block, self.X, None if F is None else F.T, width=H.shape[0] ** 2 // 4, min_rows=64
@@ -175,23 +177,23 @@ class BetaStep(HalfStep):
     """Multiplicative updates for any beta-divergence (Fevotte and Idier, 2011)."""
 
     def _multiplier(self, block: Array, W: Array, H: Array) -> Array:
-        xp, beta = namespace(W), self.objective.beta
+        beta = self.objective.beta
         if sparse.issparse(block):
             fitted = _guarded(product_where_stored(block, W, H.T), block.data)
             ratios = sparse.csr_array(
                 (block.data / fitted, block.indices, block.indptr), block.shape
             )
-            push, pull = times_transpose(ratios)(H).T, H.sum(axis=1)
+            push, pull = times_transpose(ratios)(H).T, _row_sums(H)
         else:
             values, seen = split_gaps(block) if self.objective.gaps else (block, None)
             fitted = _guarded(W @ H, values)
             if beta == 1:
-                push = (values / fitted) @ H.T
-                pull = xp.sum(H, axis=1) if seen is None else seen @ H.T
+                push = long_product(values / fitted, H.T)
+                pull = _row_sums(H) if seen is None else long_product(seen, H.T)
             else:
                 power = 1 / fitted if beta == 0 else fitted ** (beta - 1)
-                push = (values / fitted * power) @ H.T
-                pull = (power if seen is None else power * seen) @ H.T
+                push = long_product(values / fitted * power, H.T)
+                pull = long_product(power if seen is None else power * seen, H.T)
         ratio = push * reciprocal(pull + self.penalty.l1 + self.penalty.l2 * W)
         exponent = 1 / (2 - beta) if beta < 1 else 1 / (beta - 1) if beta > 2 else 1
         return ratio if exponent == 1 else ratio**exponent  # which makes descent certain
@@ -222,6 +224,11 @@ class BetaStep(HalfStep):
 
         sizes = xp.sum(H, axis=1)
         return map_rows(of_block, self.X, min_rows=64).T
+
+
+def _row_sums(H: Array) -> Array:
+    """Across its memory order NumPy adds one by one, and in float32 would lose the last."""
+    return like(namespace(H).sum(H, axis=1, dtype=namespace(H).float64), H)
 
 
 def _guarded(fitted: Array, values: Array) -> Array:

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.base import clone
 
 import ca_learn as ca
-from ca_learn._core.backend import to_numpy
+from ca_learn._core.backend import long_product, to_numpy
 from tests.helpers import (
     ESTIMATORS,
     assert_close,
@@ -108,6 +108,13 @@ def test_long_sums_of_float32_keep_small_variances(shape, offset, move):
     singular = np.linalg.svdvals(X - X.mean(axis=0, dtype=float))
     found = to_numpy(ca.PCA(6).fit(move(X)).explained_variance_)
     np.testing.assert_allclose(found, singular[:6] ** 2 / (len(X) - 1), rtol=1e-5)
+
+
+def test_a_long_product_of_float32_keeps_its_last_terms(move):
+    A = np.random.default_rng(0).random((3, 3_000_001), dtype=np.float32)
+    found = to_numpy(long_product(move(A), move(A.T.copy())))
+    assert found.dtype == np.float32
+    np.testing.assert_allclose(found, A.astype(float) @ A.T, rtol=1e-6)
 
 
 def test_another_namespace_is_refused(move):

@@ -6,6 +6,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
 
 import ca_learn as ca
+from ca_learn._core.products import times_transpose
 from tests.helpers import (
     ESTIMATORS,
     assert_close,
@@ -131,3 +132,10 @@ def test_a_mid_sized_svm_by_descent_is_within_its_gap_of_libsvm():
     hinge = np.maximum(1 - (2 * y - 1) * exact.decision_function(X.toarray()), 0)
     optimum = np.sum(exact.coef_**2) / 2 + hinge.sum()
     assert ours.loss_curve_[-1] == pytest.approx(optimum, rel=ours.tol)
+
+
+def test_long_rows_of_float32_keep_their_last_terms():
+    lengths = np.array([1_000_003, 511, 512, 0, 4101, 5])
+    X = (np.arange(lengths[0]) < lengths[:, None]) * np.float32(0.3)
+    found = times_transpose(sparse.csr_array(X))(np.ones((2, lengths[0]), np.float32))
+    np.testing.assert_allclose(found, [0.3 * lengths] * 2, rtol=1e-5)
