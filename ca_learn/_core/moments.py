@@ -71,6 +71,11 @@ def effective_size(weight: float, n_rows: int) -> float:
     return max(weight, n_rows)
 
 
+def can_stay_single(X: Array) -> bool:
+    """Whether `single=True` multiplies these rows in float32."""
+    return not sparse.issparse(X) and sum_type(X) == namespace(X).float32
+
+
 def block_moments(
     X: Array,
     weights: Array = None,
@@ -87,7 +92,8 @@ def block_moments(
     n = X.shape[0]
     if n == 0:
         return None
-    X = cast(X, sum_type(X)) if single and not sparse.issparse(X) else double(X)
+    if not (single and can_stay_single(X)):
+        X = double(X)
     classes, codes = (
         (ONE_CLASS, ONE_CLASS) if labels is None else np.unique(labels, return_inverse=True)
     )

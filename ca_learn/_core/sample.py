@@ -33,7 +33,7 @@ from ca_learn._core.eigen import (
 )
 from ca_learn._core.implicit import ImplicitCovariance
 from ca_learn._core.memory import require_square
-from ca_learn._core.moments import ONE_CLASS, Moments, effective_size, moments
+from ca_learn._core.moments import ONE_CLASS, Moments, can_stay_single, effective_size, moments
 from ca_learn._core.projection import centred_product
 from ca_learn._core.tall import TallCovariance
 from ca_learn._core.thin import outgrows_cache
@@ -268,8 +268,7 @@ def _remeasurable(X: Array, weights: Array, center: bool) -> Sample:
         return reduce_rows(of_block, add, X, weights, width=basis.shape[0], min_rows=256)
 
     matrix, rounding = sample.covariance.matrix, sample.covariance.rounding  # type: ignore[attr-defined]
-    single = center and not sparse.issparse(X) and sum_type(X) == namespace(X).float32
-    eps = precision(X) if single else EPS
+    eps = precision(X) if center and can_stay_single(X) else EPS
     if eps > EPS:  # what was left of the means cancelled in the products, and in long sums
         left = sample.moments.offsets[0, :] ** 2 * reciprocal(sample.moments.variances)
         eps *= 1 + 8 * min(float(namespace(left).max(left)), 8.0)
