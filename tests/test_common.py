@@ -1,6 +1,7 @@
 """The contract that every public estimator keeps. New estimators join by being exported."""
 
 import pickle
+from importlib.util import find_spec
 
 import joblib
 import numpy as np
@@ -46,7 +47,13 @@ def fitted(cls, **params):
 @degenerate_data
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @every_estimator
-def test_check_estimator(cls):
+def test_check_estimator(cls, monkeypatch):
+    if find_spec("torch"):
+        import torch
+
+        # The checks take a build for CUDA to mean that there is a GPU to put their data on.
+        has_gpu = torch.cuda.is_available()
+        monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: has_gpu)
     results = checks.check_estimator(
         cls(), on_fail=None, expected_failed_checks=TIME_STEPS if cls is ca.KalmanFilter else None
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -16,19 +16,17 @@ from ca_learn._base.report import summarise
 from ca_learn._base.summary import Summary
 from ca_learn._core.backend import Array, like
 
-Method = TypeVar("Method", bound=Callable[..., Any])
-
 _NOT_A_RESULT = {"n_features_in_", "feature_names_in_", "n_samples_seen_"}
 
 
-def fitting(method: Method) -> Method:
+def fitting[Method: Callable[..., Any]](method: Method) -> Method:
     """Mark a method that learns: it checks the parameters, and undoes itself on failure.
 
     Fitted arrays are replaced and never written to, so a shallow copy restores them.
     """
 
     @wraps(method)
-    def fit(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
+    def fit(self: Estimator, *args: Any, **kwargs: Any) -> Any:
         before = dict(vars(self))
         try:
             self._check_parameters()

@@ -3,18 +3,18 @@
 import math
 from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
-RandomState: TypeAlias = int | np.random.RandomState | np.random.Generator | None
+type RandomState = int | np.random.RandomState | np.random.Generator | None
 
 
 class Rule(NamedTuple):
     accepts: Callable[[Any], bool]
     wording: str
 
-    def __or__(self, other: "Rule") -> "Rule":
+    def __or__(self, other: Rule) -> Rule:
         return Rule(
             lambda value: self.accepts(value) or other.accepts(value),
             f"{self.wording} or {other.wording}",

@@ -83,7 +83,7 @@ class Table(NamedTuple):
         rows, note = self._cells()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)])
             for row in rows
         ]
         return "\n".join(lines + [f"({note})"] * bool(note))

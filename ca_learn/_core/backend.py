@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 import array_api_compat as compat
 import numpy as np
@@ -13,7 +13,7 @@ from scipy.linalg import lapack
 from ca_learn._core.sparse_rows import run_of_rows, sums_by_label, with_values
 from ca_learn._core.threads import scipy_threads
 
-Array: TypeAlias = Any
+type Array = Any
 """An array of any namespace; where a function says so, a sparse or Dask one too."""
 
 EPS = float(np.finfo(np.float64).eps)

@@ -53,7 +53,7 @@ def _call_on(function: Callable[..., Any], arrays: tuple[Array, ...], rows: slic
 
 def add(a: Any, b: Any) -> Any:
     """The merge for statistics that are sums, or tuples of sums."""
-    return tuple(map(add, a, b)) if isinstance(a, tuple) else a + b
+    return tuple(map(add, a, b, strict=True)) if isinstance(a, tuple) else a + b
 
 
 def reduce_rows(

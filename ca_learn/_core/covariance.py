@@ -3,8 +3,6 @@
 The second serves wide data, for which no d x d matrix is ever formed.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass

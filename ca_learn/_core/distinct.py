@@ -11,7 +11,7 @@ def distinct_rows(X: Array) -> tuple[np.ndarray, np.ndarray]:
     if sparse.issparse(X):
         X = X.copy()
         X.eliminate_zeros()
-        spans = map(slice, X.indptr[:-1], X.indptr[1:])
+        spans = map(slice, X.indptr[:-1], X.indptr[1:], strict=True)
         keys = np.array([X.indices[s].tobytes() + X.data[s].tobytes() for s in spans], object)
         suspects = np.arange(len(keys))
     else:

@@ -1,7 +1,5 @@
 """A covariance that is never formed: for sparse data, or a few components of large data."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from contextlib import nullcontext

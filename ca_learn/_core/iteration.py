@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable
 from functools import reduce
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 from ca_learn._core.backend import (
     Array,
@@ -16,8 +16,6 @@ from ca_learn._core.backend import (
     zeros,
 )
 
-T = TypeVar("T")
-
 
 class Step(NamedTuple):
     state: Any
@@ -25,7 +23,7 @@ class Step(NamedTuple):
     converged: bool
 
 
-Steps: TypeAlias = Generator[Step, None, None]
+type Steps = Generator[Step]
 """A solver yields for as long as it is asked; its caller owns `max_iter`."""
 
 
@@ -38,7 +36,7 @@ def run(steps: Steps, max_iter: int) -> Step:
     return step
 
 
-def first_best(runs: Iterable[T], loss: Callable[[T], float]) -> T:
+def first_best[T](runs: Iterable[T], loss: Callable[[T], float]) -> T:
     """Starts that find the same optimum tie, and rounding must not choose between them."""
     return reduce(lambda a, b: b if loss(b) < loss(a) - 1e-9 * abs(loss(a)) else a, runs)
 

@@ -162,7 +162,7 @@ class SymmetricTiles:
             )
 
     @classmethod
-    def of_function(cls, against: Callable[[Array], Similarity], X: Array) -> "SymmetricTiles":
+    def of_function(cls, against: Callable[[Array], Similarity], X: Array) -> SymmetricTiles:
         def column(j: slice) -> Callable[[slice], Array]:
             similarity = against(points := rows_of(X, j))
             return lambda i: similarity(points if i == j else rows_of(X, i))
@@ -170,7 +170,7 @@ class SymmetricTiles:
         return cls(column, X)
 
     @classmethod
-    def of_matrix(cls, matrix: Array, entry: Similarity = lambda tile: tile) -> "SymmetricTiles":
+    def of_matrix(cls, matrix: Array, entry: Similarity = lambda tile: tile) -> SymmetricTiles:
         """Apply `entry` to a precomputed matrix, checking its symmetry on the way."""
         xp, gaps, sizes = namespace(matrix), [], []
 

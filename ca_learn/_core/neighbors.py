@@ -105,7 +105,7 @@ class _Search:
         return Anchors(self._shrink(self.points), math.inf if self.dtype else 0)
 
     @cached_property
-    def _careful(self) -> "_Search":
+    def _careful(self) -> _Search:
         return _Search(self.points, self.k, np.float64 if self.dtype is np.float32 else None)
 
     def _shrink(self, rows: Array) -> Array:

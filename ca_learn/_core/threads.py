@@ -11,12 +11,10 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache, wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller sees it)
 from threadpoolctl import ThreadpoolController
-
-T = TypeVar("T")
 
 # Set inside a parallel region: nested work runs serially, and stops with the region.
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
@@ -86,13 +84,13 @@ def scipy_threads(size: int, columns: int | None = None) -> AbstractContextManag
     return serial_blas() if size >= 32 and flops < 8e9 and not blas_is_serial() else nullcontext()
 
 
-def on_own_threads(
-    solver: Callable[..., Generator[T, None, None]],
-) -> Callable[..., Generator[T, None, None]]:
+def on_own_threads[T](
+    solver: Callable[..., Generator[T]],
+) -> Callable[..., Generator[T]]:
     """For a solver whose passes run on our threads: between them, BLAS's would spin."""
 
     @wraps(solver)
-    def steps(*args: Any, **kwargs: Any) -> Generator[T, None, None]:
+    def steps(*args: Any, **kwargs: Any) -> Generator[T]:
         with serial_blas():
             yield from solver(*args, **kwargs)
 
@@ -105,7 +103,7 @@ def _stop_if_abandoned() -> None:
         raise CancelledError
 
 
-def parallel_map(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+def parallel_map[T](function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
     """`[function(item) for item in items]`, with the caller as one of the workers."""
     if len(items) < 2 or _abandoned.get() is not None:
         return [function(item) for item in items]
@@ -144,7 +142,9 @@ def even_slices(length: int, parts: int) -> list[slice]:
     return [slice(i * length // parts, (i + 1) * length // parts) for i in range(parts)]
 
 
-def fold(function: Callable[[Any], Any], merge: Callable[[T, T], T], items: Sequence[Any]) -> Any:
+def fold[T](
+    function: Callable[[Any], Any], merge: Callable[[T, T], T], items: Sequence[Any]
+) -> Any:
     """Merge the results in order; None stands for a result with nothing in it."""
     total = None
     for item in items:
@@ -156,7 +156,7 @@ def fold(function: Callable[[Any], Any], merge: Callable[[T, T], T], items: Sequ
     return total
 
 
-def parallel_fold(
+def parallel_fold[T](
     function: Callable[[Any], Any], merge: Callable[[T, T], T], items: Sequence[Any]
 ) -> Any:
     """`fold` with a fixed run of items per thread, so that rounding is repeatable."""

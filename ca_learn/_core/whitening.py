@@ -63,7 +63,7 @@ class Whitening:
         return pad_rows(values, axes.shape[0]), axes
 
     @cached_property
-    def _factors(self) -> "_Factors | None":
+    def _factors(self) -> _Factors | None:
         """What the textbook model needs, at a tenth of the cost of `spectrum`."""
         R = self._correlation
         if not isinstance(R, MatrixCovariance) or on_device(R.matrix) or len(R.matrix) < 32:

@@ -1,7 +1,5 @@
 """The covariance of data with more columns than rows, read a run of columns at a time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace

@@ -43,7 +43,7 @@ class Incomplete(NamedTuple):
     n: float
 
     @classmethod
-    def of(cls, X: Array, weights: Array) -> "Incomplete":
+    def of(cls, X: Array, weights: Array) -> Incomplete:
         # Extrapolated EM magnifies rounding, which must not depend on the memory order.
         xp, X = namespace(X), X if on_device(X) or is_streamed(X) else np.ascontiguousarray(X)
         present = map_rows(lambda block: double(xp.any(block == block, axis=1)), X)

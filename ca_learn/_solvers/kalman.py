@@ -16,7 +16,7 @@ class System(NamedTuple):
     initial_cov: Array
     observation_offset: Array
 
-    def rescaled(self, states: Array, sensors: Array) -> "System":
+    def rescaled(self, states: Array, sensors: Array) -> System:
         """The same system with each state and each sensor multiplied by its factor."""
         s, x = states[:, None], sensors[:, None]
         factors = s / states, x / states, s * states, x * sensors, states, s * states, sensors

@@ -40,7 +40,7 @@ class _Features(NamedTuple):
     to_features: Array = None
 
     @classmethod
-    def for_side(cls, side: Side) -> "_Features":
+    def for_side(cls, side: Side) -> _Features:
         if side.kernel is None:
             return cls(double, side.rows.shape[1])
         if side.landmarks is None and side.kernel.is_positive:

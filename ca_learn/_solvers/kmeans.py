@@ -36,7 +36,7 @@ class Clusters(NamedTuple):
     weights: Array  # (k,)
     inertia: Any  # a scalar, which may be on a device
 
-    def about(self, shifts: Array) -> "Clusters":
+    def about(self, shifts: Array) -> Clusters:
         """The same clusters, measured from centres moved by `shifts`."""
         pulls = self.pulls - self.weights[:, None] * shifts
         gain = inner(shifts, self.pulls + pulls)

@@ -40,9 +40,7 @@ class LinearGaussian:
         self._log_noise = self.xp.log(2 * math.pi * noise)
 
     @classmethod
-    def isotropic(
-        cls, mean: Array, variances: Array, axes: Array, noise: float
-    ) -> "LinearGaussian":
+    def isotropic(cls, mean: Array, variances: Array, axes: Array, noise: float) -> LinearGaussian:
         """PPCA's closed form, from the leading eigenpairs of the covariance."""
         lengths = namespace(mean).sqrt(at_least(variances - noise, 0.0))
         return cls(mean, axes, 0 * mean + noise, lengths)

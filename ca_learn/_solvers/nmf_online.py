@@ -21,7 +21,7 @@ class Totals(NamedTuple):
     n_rows: float
 
     @classmethod
-    def of_fit(cls, W: Array, H: Array) -> "Totals":
+    def of_fit(cls, W: Array, H: Array) -> Totals:
         """Rows known only by their fit: at a fixed point, W X is W W' H."""
         codes = double(W) @ double(W).T
         cross = codes @ double(H)

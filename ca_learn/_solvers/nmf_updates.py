@@ -54,7 +54,7 @@ Improved = tuple[Array, Callable[[], float]]
 """The new factor, and a function that gives its divergence from X."""
 
 
-def half_step(X: Array, objective: Objective, penalty: Penalty) -> "HalfStep":
+def half_step(X: Array, objective: Objective, penalty: Penalty) -> HalfStep:
     if objective.beta != 2:
         return BetaStep(X, objective, penalty)
     return (MaskedStep if objective.gaps else SquaresStep)(X, objective, penalty)

@@ -15,7 +15,7 @@ class Noise(NamedTuple):
     source: str
 
     @classmethod
-    def of_sample(cls, sample: Sample, source: str) -> "Noise":
+    def of_sample(cls, sample: Sample, source: str) -> Noise:
         """The unbiased covariance about the class means."""
         freedom = sample.n - len(sample.moments.classes)
         unbias = (sample.n / freedom) ** 0.5 if freedom > 0 else 1.0

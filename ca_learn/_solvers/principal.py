@@ -20,7 +20,7 @@ class Axes(NamedTuple):
     axes: Array  # (k, d) orthonormal
     remainder: float  # the variance outside them
 
-    def truncated(self, k: int) -> "Axes":
+    def truncated(self, k: int) -> Axes:
         dropped = (
             float(namespace(self.axes).sum(self.variances[k:])) if k < self.axes.shape[0] else 0.0
         )

@@ -96,7 +96,7 @@ class _Coordinates(NamedTuple):
     back: Callable[[Array], Array] = lambda w: w
 
     @classmethod
-    def along(cls, rows: Array, basis: Array) -> "_Coordinates":
+    def along(cls, rows: Array, basis: Array) -> _Coordinates:
         return cls(rows, lambda w: w @ basis, lambda w: basis @ w)
 
 

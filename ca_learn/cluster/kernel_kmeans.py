@@ -163,7 +163,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
             else [scores_by_map(kernel, given, landmarks, found.baseline, axes)]
         )
 
-        def publish(model: "KernelKMeans", centres: Array) -> None:
+        def publish(model: KernelKMeans, centres: Array) -> None:
             model._kernel, model._map = tuple(kernel), (landmarks, found.baseline, centres @ axes)
             model._norms = squared_norms(centres)
 
@@ -179,7 +179,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
                 K, np.ones(len(X)) if weights is None else weights, labels, k, self.tol
             )
 
-        def publish(model: "KernelKMeans", centres: Centres) -> None:
+        def publish(model: KernelKMeans, centres: Centres) -> None:
             model._kernel = tuple(kernel)
             model._map = (rows, np.zeros(len(X)), centres.coefficients)
             model._norms = centres.norms

@@ -22,7 +22,7 @@ from ca_learn._solvers import regression
 from ca_learn._solvers.kernel_regression import Problem, pose
 
 
-def _predicts(estimator: "ReducedRankRegression") -> bool:
+def _predicts(estimator: ReducedRankRegression) -> bool:
     return estimator.target_kernel == "linear"
 
 
@@ -170,7 +170,7 @@ class ReducedRankRegression(SecondViewMixin, KernelRegressionEstimator):
         total = float(np.sum(problem.target.times(Wr) * Wr))
 
         def publish(
-            model: "ReducedRankRegression", solved: Callable[[], regression.Solution]
+            model: ReducedRankRegression, solved: Callable[[], regression.Solution]
         ) -> None:
             model._publish(X, weights, problem, solved())
 

@@ -157,7 +157,7 @@ class LinearSVM(LinearClassifier):
             prepared = shared if design.all() else {}
             yield from svm.solve(problem, self.tol, start, prepared, len(design))
 
-        def publish(model: "LinearSVM", solutions: list[Solution]) -> None:
+        def publish(model: LinearSVM, solutions: list[Solution]) -> None:
             support = np.concatenate(
                 [used[m[to_numpy(s.alpha) > 0]] for m, s in zip(members, solutions, strict=True)]
             )

@@ -163,7 +163,7 @@ class FastICA(InvertibleTransformer):
             # Rounding averages out over many rows, far below any but a tight tolerance.
             return cast(Z, xp.float32) if self.tol >= 1e-9 and sample.n * rank > 2**14 else Z
 
-        def publish(ica: "FastICA", rotation: Array) -> None:
+        def publish(ica: FastICA, rotation: Array) -> None:
             ica._publish(X, sample, mean, whitening, rotation @ whitening, rotation @ colouring)
 
         rows, prepare = (X, whiten) if is_streamed(X) else (map_rows(whiten, X), None)

@@ -224,7 +224,7 @@ class NMF(Transformer):
             return self
         penalties = self._penalties(*X.shape)
 
-        def publish(model: "NMF", state: tuple[Array, Array]) -> None:
+        def publish(model: NMF, state: tuple[Array, Array]) -> None:
             order = nmf.importance_order(squared_norms(state[0]), state[1])
             model._set_components(X, rows_of(state[1], order))
 

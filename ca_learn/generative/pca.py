@@ -192,7 +192,7 @@ class PCA(SubspaceModel):
         unit = overall_scale(data.variances) if scale is None else xp.where(scale > 0, scale, 1.0)
         to_axes = float(unit[0]) if scale is None else 1.0
 
-        def publish(pca: "PCA", model: LinearGaussian) -> None:
+        def publish(pca: PCA, model: LinearGaussian) -> None:
             noise = float(model.noise[0]) * to_axes**2
             found = principal.axes_of_model(model.loadings * to_axes, noise, k, eps)
             mean = data.mean + model.mean * unit

@@ -92,7 +92,7 @@ class SparseCoding(Transformer):
             float(np.sqrt(squared_norms(rows).mean())) / 8 if self.alpha == "auto" else self.alpha
         )
 
-        def publish(model: "SparseCoding", state: tuple[Array, Array]) -> None:
+        def publish(model: SparseCoding, state: tuple[Array, Array]) -> None:
             atoms = fix_signs(
                 state[1][np.argsort(-squared_norms(state[0].T), kind="stable")], precision(X)
             )

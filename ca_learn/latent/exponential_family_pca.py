@@ -111,13 +111,14 @@ class ExponentialFamilyPCA(Transformer):
         self._require_columns(X)
         require_rows(len(X), 2, "a variance")
         k = component_count(self.n_components, 2, X.shape[1], len(X), "min(n_samples, n_features)")
-        rows, gaussian, origin, unit = self._in_range(X), self.family == "gaussian", 0.0, 1.0
+        rows, gaussian = self._in_range(X), self.family == "gaussian"
+        origin, unit = np.zeros(X.shape[1]), 1.0
         self.alpha_ = (0.0 if gaussian else 2.0) if self.alpha == "auto" else self.alpha
         if gaussian:
             origin = np.nanmean(rows, axis=0)
             unit = float(np.sqrt(np.nanvar(rows, axis=0).mean())) or 1.0
 
-        def publish(model: "ExponentialFamilyPCA", found: Factors) -> None:
+        def publish(model: ExponentialFamilyPCA, found: Factors) -> None:
             _, W, b = exponential.balanced(found)
             W = W * unit**0.5 if self.alpha_ else unit_rows(W)
             model._factors = fix_signs(W, precision(X)), origin + unit * b

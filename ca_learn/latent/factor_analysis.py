@@ -148,7 +148,7 @@ class FactorAnalysis(GaussianModel):
             )
         steps = factor_analysis(R, k, self.min_uniqueness, self.tol, start)
 
-        def publish(fa: "FactorAnalysis", state: tuple[Array, Array]) -> None:
+        def publish(fa: FactorAnalysis, state: tuple[Array, Array]) -> None:
             fa._publish(X, sample.mean, deviations, LinearGaussian(0 * unit, *state))
 
         log_scales = float(xp.sum(xp.log(unit * (2 * math.pi) ** 0.5)))

@@ -147,7 +147,7 @@ class KalmanFilter(Transformer):
                 f"n_components={k} is too many for n_samples={len(X)} steps. Ask for fewer states."
             )
 
-        def publish(model: "KalmanFilter", system: System) -> None:
+        def publish(model: KalmanFilter, system: System) -> None:
             if learned >= set(_PARTS) - {"observation_cov"}:
                 system = system.rescaled(
                     np.linalg.norm(system.observation, axis=0) + 1e-100, np.ones(X.shape[1])

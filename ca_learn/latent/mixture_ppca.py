@@ -108,7 +108,7 @@ class MixturePPCA(ClusterMixin, Estimator):
         )
         floor = 1e-6 * (rows.var(axis=0).mean() or 1.0)
 
-        def publish(model: "MixturePPCA", found: Mixture) -> None:
+        def publish(model: MixturePPCA, found: Mixture) -> None:
             order = np.argsort(-found.weights, kind="stable")
             model._mixture = weights, means, W, noise = tuple(part[order] for part in found)
             model._store(X, weights_=weights, means_=means, components_=W, noise_variance_=noise)

@@ -103,7 +103,7 @@ class PPCA(SubspaceModel):
         # Slow gains hide a longer way to go, and these cycles are cheap.
         steps = em(S, start, 0 * unit + 1e-3, 1e-12, self.tol * 1e-4, isotropic=True)
 
-        def publish(ppca: "PPCA", state: tuple[Array, Array]) -> None:
+        def publish(ppca: PPCA, state: tuple[Array, Array]) -> None:
             ppca._publish_em(X, sample.mean, LinearGaussian(0 * unit, *state), unit)
 
         self._iterate(

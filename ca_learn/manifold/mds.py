@@ -152,7 +152,7 @@ class MDS(DistanceEstimator):
         self._zero = 1e-12 * float(D.max())
         monotone = None if self.metric_mds else smacof.Monotone(D, weights)
 
-        def publish(model: "MDS", Z: Array) -> None:
+        def publish(model: MDS, Z: Array) -> None:
             Z = pad_rows(kernel_axes.linear_axes(Z, None, k).scores, k).T
             model._known, model._knots = Z, monotone and monotone.knots(Z)
             model._store(X, embedding_=Z, dissimilarity_matrix_=given + 0, _n_features_out=k)

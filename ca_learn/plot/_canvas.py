@@ -1,13 +1,13 @@
 """The look that the plots share. Users' text is never read as mathematics."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from ca_learn._core.backend import to_numpy
 
-Axes: TypeAlias = Any
+type Axes = Any
 
 # Okabe and Ito's colours, then Tol's, all told apart under colour blindness.
 COLOURS = (
