@@ -23,8 +23,13 @@ notebook: .venv-dev/ready
 bench: .venv-dev/ready
 	cd asv_benchmarks && $(DEV)/asv machine --yes && $(DEV)/asv run --python=same --show-stderr $(ASV)
 
-race: .venv-race/ready
+race: .venv-race/peers
 	cd asv_benchmarks && ../.venv-race/bin/python -m race $(if $(DATA),--data "$(abspath $(DATA))") $(if $(SAVE),--save results.json) $(ROW)
+
+# SuperKMeans has no wheel for this Python. Where its C++ cannot be built, the race goes on without it.
+.venv-race/peers: .venv-race/ready
+	-.venv-race/bin/pip install -q superkmeans
+	touch $@
 
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-$*

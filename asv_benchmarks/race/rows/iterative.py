@@ -1,5 +1,7 @@
 """Methods that iterate, judged by their objective."""
 
+from importlib.util import find_spec
+
 import numpy as np
 from scipy import sparse
 from sklearn import cluster, decomposition, svm
@@ -104,7 +106,6 @@ def inertia(X, centres):
 def _kmeans(X, k):
     import faiss
     from sklearnex.cluster import KMeans as IntelKMeans
-    from superkmeans import SuperKMeans
 
     X = X.astype(np.float32)
     n, d = X.shape
@@ -118,18 +119,23 @@ def _kmeans(X, k):
         return model.centroids
 
     everything = {"max_points_per_centroid": n}
-    thorough = {"sampling_fraction": 1.0, "max_points_per_cluster": n}
     peers = {
         "scikit-learn": entrant(cluster.KMeans),
         "scikit-learn elkan": entrant(cluster.KMeans, algorithm="elkan"),
         "scikit-learn-intelex": entrant(IntelKMeans),
         "faiss": by_faiss,
         "faiss, all rows": lambda seed: by_faiss(seed, **everything),
-        "SuperKMeans": lambda seed: SuperKMeans(k, d, seed=seed).train(X),
-        "SuperKMeans, all rows": lambda seed: SuperKMeans(
-            k, d, seed=seed, iters=25, **thorough
-        ).train(X),
     }
+    if find_spec("superkmeans"):
+        from superkmeans import SuperKMeans
+
+        thorough = {"iters": 25, "sampling_fraction": 1.0, "max_points_per_cluster": n}
+        peers |= {
+            "SuperKMeans": lambda seed: SuperKMeans(k, d, seed=seed).train(X),
+            "SuperKMeans, all rows": lambda seed: SuperKMeans(k, d, seed=seed, **thorough).train(X),
+        }
+    else:
+        print("SuperKMeans is not installed: racing without it.")
     return Race(
         entrant(ca.KMeans),
         peers,
