@@ -1,18 +1,22 @@
 """The second moment of the differences of successive rows, across the ends of blocks too."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
-from ca_learn._core.backend import Array, double, namespace, precision, scale_rows, zeros
-from ca_learn._core.blocks import reduce_rows
+import numpy as np
+
+from ca_learn._core.backend import Array, double, namespace, precision, read_only, scale_rows, zeros
+from ca_learn._core.blocks import reduce_rows, row_major
 from ca_learn._core.gram import cross_products
 from ca_learn._core.moments import (
+    ONE_CLASS,
     Moments,
     block_moments,
     merge,
-    near_zero,
     require_moments,
     rows_per_block,
 )
+from ca_learn._core.products import worth_compiling
 from ca_learn._core.threads import fold
 
 
@@ -32,41 +36,36 @@ def weighted_differences(X: Array, weights: Array) -> tuple[Array, float]:
     return scale_rows(steps, xp.sqrt(lighter)), float(xp.sum(lighter))
 
 
-def _of_block(X: Array, weights: Array) -> tuple[Moments | None, Differences]:
-    eps, X, n = precision(X), double(X), X.shape[0]
-    ends = zeros(1, X) + 1 if weights is None else weights
-    first, last = (X[:1, :] + 0, ends[:1] + 0), (X[-1:, :] + 0, ends[-1:] + 0)
-    if weights is not None or n * X.shape[1] < 2**15 or n < 4:
-        found, (steps, weight) = block_moments(X, weights), weighted_differences(X, weights)
-        scatter = cross_products(steps)
-    else:
-        between = cross_products(X[2::2, :] - X[1:-1:2, :])
-        found, within = _in_pairs(X[:-1:2, :], X[1::2, :])
-        scatter, weight = within + between, n - 1
-        if n % 2:
-            odd_row: Any = block_moments(X[-1:, :])
-            found = merge(found, odd_row)
-    return found and found._replace(eps=eps), Differences(scatter, weight, first, last)
+def _of_block(paired: bool, X: Array, weights: Array) -> tuple[Moments | None, Differences]:
+    ends = double(zeros(1, X)) + 1 if weights is None else weights
+    first, last = (double(X[:1, :]) + 0, ends[:1] + 0), (double(X[-1:, :]) + 0, ends[-1:] + 0)
+    if paired and len(X) > 1:
+        found, scatter = _in_pairs(X)
+        return found, Differences(scatter, len(X) - 1, first, last)
+    steps, weight = weighted_differences(X, weights)
+    return block_moments(X, weights), Differences(cross_products(steps), weight, first, last)
 
 
-def _in_pairs(a: Array, b: Array) -> tuple[Moments, Array]:
-    """The moments of the rows of both, and the scatter of b - a.
+def _in_pairs(X: np.ndarray) -> tuple[Moments, np.ndarray]:
+    """The moments of the rows, and the scatter of their steps.
 
-    The first is made of the second and the midpoints' moments, which spares half a product.
+    2 (aa' + bb') = (a + b)(a + b)' + (b - a)(b - a)', so the two share half a product.
     """
-    steps = b - a
-    within = cross_products(steps)
-    a, origin = near_zero(a)
-    steps *= 0.5
-    steps += a
-    middle: Any = block_moments(steps)
-    return middle._replace(
-        n_rows=2 * middle.n_rows,
-        weights=2 * middle.weights,
-        offsets=middle.offsets + middle.origin,
-        origin=origin,
-        scatter=2 * middle.scatter + within / 2,
-    ), within
+    from ca_learn._core.difference_loops import split_pairs
+
+    (n, d), start = X.shape, double(X[0])
+    origin = start + (X[:: n // 48 + 1] - start).mean(axis=0)  # exact in a constant column
+    parts, total = np.empty((3, n // 2, d)), np.zeros(d)
+    split_pairs(read_only(row_major(X)), origin, parts, total)
+    within, steps, scatter = map(cross_products, parts)
+    steps += within
+    scatter += within
+    scatter /= 2
+    odd_row = (X[-1] - origin) * (n % 2)
+    offset = (total + odd_row) / n
+    scatter += np.column_stack([odd_row, -n * offset]) @ np.array([odd_row, offset])
+    weight = np.array([float(n)])
+    return Moments(n, ONE_CLASS, weight, origin, offset[None], scatter, precision(X)), steps
 
 
 def merge_differences(a: Differences, b: Differences) -> Differences:
@@ -89,5 +88,6 @@ def moments_and_differences(X: Array, weights: Array) -> tuple[Moments | None, D
     ) -> tuple[Any, Differences]:
         return fold(lambda part: part, merge, (a[0], b[0])), merge_differences(a[1], b[1])
 
-    rows = rows_per_block(X.shape[1], X) * (2 if weights is None else 1)  # pairs halve a product
-    return reduce_rows(_of_block, merge_both, X, weights, min_rows=rows)
+    paired = weights is None and worth_compiling(X, X.shape[0] * X.shape[1])
+    rows = rows_per_block(X.shape[1], X) * (2 if paired else 1)  # pairs halve a product
+    return reduce_rows(partial(_of_block, paired), merge_both, X, weights, min_rows=rows)
