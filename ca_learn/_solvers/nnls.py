@@ -6,6 +6,7 @@ F and B are (k, n), a problem per column. G is (k, k), or (n, k, k) if each has 
 import math
 
 import numpy as np
+from scipy.optimize import nnls
 
 from ca_learn._core.backend import (
     Array,
@@ -62,6 +63,12 @@ def solve(G: Array, B: Array, compiled: bool = False) -> Array:
     B = copy(double(B) * scale)  # row-major, so that each operation runs along all the problems
     if G.ndim == 2:
         least, most = to_numpy(xp.linalg.eigvalsh(G))[[0, -1]].tolist()
+        # Small jobs take less time than pivoting's calls. They invert G, so it must be sound.
+        if not on_device(B) and least > 1e-5:
+            if 0 < n * max(k, 10) <= 320:
+                return cast(_one_by_one(G, B) * scale, dtype)
+            if k <= 6 and 2**k * k * n <= 2**19:
+                return cast(_by_every_support(G, B) * scale, dtype)
         if most < 4.5 * least:
             return cast(_by_projected_gradient(G, B, least, most) * scale, dtype)
     F = sweep(0 * B, G, B, 25 if compiled else min(n // 64, 8), compiled)
@@ -80,6 +87,22 @@ def solve(G: Array, B: Array, compiled: bool = False) -> Array:
     else:
         F = _pivot_in_batches(G, B, F)
     return cast(F * scale, dtype)
+
+
+def _one_by_one(G: np.ndarray, B: np.ndarray) -> np.ndarray:
+    """As |L'f - y|^2, for G = LL' and Ly = b, by Lawson and Hanson's method."""
+    L = np.linalg.cholesky(G)
+    return np.array([nnls(L.T, y, maxiter=20 * len(y))[0] for y in np.linalg.solve(L, B).T]).T
+
+
+def _by_every_support(G: np.ndarray, B: np.ndarray) -> np.ndarray:
+    """For few unknowns. Only on the right support are no values and no gradients negative."""
+    k, n = B.shape
+    free = (np.arange(2**k)[:, None] >> np.arange(k)) % 2 == 1
+    # G f - gradient = b, where each unknown has a value or a gradient, and not both.
+    unknowns = np.linalg.inv(np.where(free[:, None, :], G, -np.eye(k))) @ B
+    best = unknowns.min(axis=1).argmax(axis=0)
+    return np.maximum(unknowns[best, :, np.arange(n)] * free[best], 0).T
 
 
 def _by_projected_gradient(G: Array, B: Array, least: float, most: float) -> Array:
