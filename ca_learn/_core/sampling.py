@@ -12,6 +12,7 @@ from ca_learn._core.backend import (
     double,
     float_type,
     namespace,
+    on_device,
     rows_of,
     stack,
     zeros,
@@ -26,6 +27,27 @@ class Draw(NamedTuple):
     weights: Array  # the weight of the data that each row stands for
     mass: Array  # its share of the chance to be drawn
     keys: Array  # ascending
+
+
+def _in_order(keys: Array, mass: Array, shares: np.ndarray) -> tuple[Array, Array]:
+    """Rows by ascending key, each with the mass of all up to it.
+
+    Only those at these `shares` of the mass are needed, and the last. Of many rows, a histogram
+    finds the bins where they lie, and the rest are not sorted.
+    """
+    xp, n_bins = namespace(keys), 64 * len(shares)
+    if on_device(keys) or len(keys) < n_bins:
+        order = xp.argsort(keys, stable=False)
+        return order, xp.cumulative_sum(xp.take(mass, order))
+    places = keys - keys.min()
+    places /= places.max() / n_bins or 1.0
+    totals = np.bincount(bins := places.astype(np.intp), mass)
+    ends, needed = totals.cumsum(), np.zeros(len(totals), bool)
+    needed[ends.searchsorted(np.append(shares, 1) * ends[-1])] = True
+    kept = np.flatnonzero(needed.take(bins))
+    kept = kept[mass[kept] > 0]
+    order = kept[keys[kept].argsort()]
+    return order, mass[order].cumsum() + (totals * ~needed).cumsum()[bins[order]]
 
 
 @serial_blas()  # a pass on our own threads usually follows
@@ -47,10 +69,10 @@ def draw_rows(
 
     def thin(all_rows: Draw) -> Draw:
         xp = namespace(all_rows.keys)
-        order = xp.argsort(all_rows.keys, stable=False)
-        cumulative = xp.cumulative_sum(xp.take(all_rows.mass, order))
+        marks = np.arange(size) + phase
+        order, cumulative = _in_order(all_rows.keys, all_rows.mass, marks / size)
         stride = cumulative[-1] / size
-        hit = xp.searchsorted(cumulative, beside(np.arange(size) + phase, cumulative) * stride)
+        hit = xp.searchsorted(cumulative, beside(marks, cumulative) * stride)
         passed = xp.floor(xp.take(cumulative, hit) / stride + 1 - phase)
         passed = xp.concat([zeros(1, passed), passed])
         hits = passed[1:] - passed[:-1]
@@ -62,12 +84,13 @@ def draw_rows(
     def of_chunk(chunk: Array, w: Array) -> Draw | None:
         xp, ordered = namespace(chunk), chunk if order_by is None else order_by
         keys = double(project(ordered, None, direction)[:, 0])
-        mass = w = 1 + 0 * keys if w is None else w
+        mass = w = xp.ones_like(keys) if w is None else w
         if not xp.any(w > 0):
             return None
         if importance is not None:
-            extra = w * double(importance(chunk))
-            mass = w + extra / (xp.sum(extra) / xp.sum(w) + 1e-300)
+            mass = w * importance(chunk)
+            mass /= xp.sum(mass) / xp.sum(w) + 1e-300
+            mass += w
         return thin(Draw(chunk, w, mass, keys))
 
     def merge(a: Draw, b: Draw) -> Draw:

@@ -20,7 +20,7 @@ from ca_learn._core.blocks import add, in_memory
 from ca_learn._core.distances import unit_rows
 from ca_learn._core.iteration import Steps
 from ca_learn._core.moments import near_zero
-from ca_learn._core.threads import parallel_fold
+from ca_learn._core.threads import even_slices, parallel_fold, parallel_map
 from ca_learn._solvers.kmeans import (
     Clusters,
     Points,
@@ -200,7 +200,13 @@ class BoundedAssignment(Reassignment):
 
         X = self.X
         state = self.travel, self.fastest_travel, self.labels, self.upper, self.lower
-        (doubtful,) = loops.in_doubt(*state).nonzero()
+
+        def in_doubt(part: slice) -> Array:
+            mask = loops.in_doubt(*state[:2], *(each[part] for each in state[2:]))
+            return mask.nonzero()[0] + part.start
+
+        runs = even_slices(len(X), len(X) // 2**16)
+        doubtful = np.concatenate(parallel_map(in_doubt, runs))
         if self.each_lower is not None:
             half_gaps = np.sqrt(centre_gaps(self.centres)) * (0.5 - 1e-6)
 
