@@ -60,7 +60,7 @@ def times_transpose(X: Array, repeated: bool = False) -> Product:
             return np.array([X @ row for row in rows]) if 0 < len(rows) <= 3 else (X @ rows.T).T
         from ca_learn._core.sparse_loops import sparse_times_dense
 
-        columns = row_major(rows.T)
+        columns = row_major(cast(rows, X.dtype).T)
         out = np.empty((len(rows), X.shape[0]), X.dtype, order="C" if repeated else "F")
 
         def of_part(part: slice) -> None:

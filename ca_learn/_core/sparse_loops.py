@@ -1,10 +1,18 @@
 """The compiled sparse products; SciPy's hold one core and are not vectorised."""
 
+from typing import Any
+
 import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from ca_learn._core.compiled import compiled
+from ca_learn._core.register_loops import Registers
+from ca_learn._core.thin import REGISTER_BYTES
 
 _RUN = 512  # entries between carries into float64
+_MOST_REGISTERS = 8  # a wider row is bound by memory, and is better read from end to end
 
 
 @compiled
@@ -22,6 +30,35 @@ def _combined(M: np.ndarray, j: int, entries: tuple) -> float:
     return s * M[a, j] + t * M[b, j] + u * M[c, j] + v * M[d, j]
 
 
+def _generate_sum(context: Any, code: Any, signature: Any, arguments: Any) -> None:
+    out, M, indices, data, i, start, stop = arguments
+    registers, number = Registers(context, code, signature, arguments), i.type
+    lanes, width = registers.lanes, registers.shape(M)[1]
+    last = code.sub(width, number(lanes))  # the last register may overlap the one before
+    others = code.sdiv(code.sub(width, number(1)), number(lanes))
+    for case in range(_MOST_REGISTERS):  # a loop for each number of registers
+        with code.if_then(code.icmp_signed("==", others, number(case))):
+            columns = [*(number(r * lanes) for r in range(case)), last]
+            sums = [(j, registers.start_sum(registers.load(out, i, j))) for j in columns]
+            with cgutils.for_range(code, stop, start) as loop:
+                row = code.sext(registers.entry(indices, loop.index), number)
+                factor = registers.spread(data, loop.index)
+                for j, total in sums:
+                    registers.add_product(total, factor, registers.load(M, row, j))
+            for j, total in sums:
+                registers.store(total, out, i, j)
+
+
+@intrinsic
+def _add_in_registers(
+    _: Any, out: Any, M: Any, indices: Any, data: Any, i: Any, start: Any, stop: Any
+) -> Any:
+    """out[i] += data[start:stop] @ M[indices[start:stop]], if that fills a few registers."""
+    if out.dtype == M.dtype == data.dtype and out.layout == M.layout == "C":
+        return types.void(out, M, indices, data, *[types.intp] * 3), _generate_sum
+    return None
+
+
 @compiled
 def sparse_times_dense(
     indptr: np.ndarray,
@@ -31,31 +68,32 @@ def sparse_times_dense(
     out: np.ndarray,
 ) -> None:
     width, at = M.shape[1], np.uint64
+    fits = REGISTER_BYTES <= width * M.itemsize <= _MOST_REGISTERS * REGISTER_BYTES
     carried = np.zeros(width)  # a float32 sum of millions would lose its last terms
     for i in range(len(out)):
         for j in range(width):
             out[i, j] = 0
-        p, stop = indptr[i], indptr[i + 1]
-        while p + 8 <= stop:  # eight at a time, so that `out` is stored less often
-            first, second = _four(indices, data, p), _four(indices, data, p + 4)
-            for j in range(width):
-                out[i, j] += _combined(M, j, first) + _combined(M, j, second)
-            p += 8
-            if (p - indptr[i]) % _RUN == 0:
+        p, end = indptr[i], indptr[i + 1]
+        while p < end:
+            stop = min(p + _RUN, end)
+            if fits:
+                _add_in_registers(out, M, indices, data, i, p, stop)
+            else:
+                while p + 8 <= stop:  # eight at a time, so that `out` is stored less often
+                    first, second = _four(indices, data, p), _four(indices, data, p + 4)
+                    for j in range(width):
+                        out[i, j] += _combined(M, j, first) + _combined(M, j, second)
+                    p += 8
+                for q in range(p, stop):
+                    a, s = at(indices[q]), data[q]
+                    for j in range(width):
+                        out[i, j] += s * M[a, j]
+            if (p := stop) < end:
                 for j in range(width):
                     carried[j], out[i, j] = carried[j] + out[i, j], 0
-        if p - indptr[i] >= _RUN:
+        if end - indptr[i] > _RUN:
             for j in range(width):
                 carried[j], out[i, j] = 0, carried[j] + out[i, j]
-        if p + 4 <= stop:
-            first = _four(indices, data, p)
-            for j in range(width):
-                out[i, j] += _combined(M, j, first)
-            p += 4
-        for q in range(p, stop):
-            a, s = at(indices[q]), data[q]
-            for j in range(width):
-                out[i, j] += s * M[a, j]
 
 
 @compiled

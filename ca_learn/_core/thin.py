@@ -12,7 +12,8 @@ from ca_learn._core.threads import (
     parallel_map,
 )
 
-TILE_BYTES = 64  # the width of a tile in `tile_loops`: two vector registers
+REGISTER_BYTES = 32
+TILE_BYTES = 2 * REGISTER_BYTES  # the width of a tile in `tile_loops`
 MOST_VECTORS = 16  # with more, BLAS's copy of the matrix pays for itself
 
 

@@ -36,11 +36,14 @@ class Clusters(NamedTuple):
     weights: Array  # (k,)
     inertia: Any  # a scalar, which may be on a device
 
+    def inertia_about(self, shifts: Array) -> Any:
+        return self.inertia - (2 * inner(shifts, self.pulls) - self.weights @ squared_norms(shifts))
+
     def about(self, shifts: Array) -> Clusters:
         """The same clusters, measured from centres moved by `shifts`."""
-        pulls = self.pulls - self.weights[:, None] * shifts
-        gain = inner(shifts, self.pulls + pulls)
-        return Clusters(pulls, self.weights, self.inertia - gain)
+        pulls = -self.weights[:, None] * shifts
+        pulls += self.pulls
+        return Clusters(pulls, self.weights, self.inertia_about(shifts))
 
 
 class Points(NamedTuple):
@@ -187,7 +190,7 @@ def lloyd(
         moved = move_centres(centres, found, points.spherical)
         before, after, size, lightest = to_floats(
             found.inertia,
-            found.about(moved - centres).inertia,
+            found.inertia_about(moved - centres),
             found.weights @ squared_norms(moved),
             xp.min(found.weights),
         )

@@ -6,7 +6,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
 
 import ca_learn as ca
-from ca_learn._core.products import times_transpose
+from ca_learn._core.products import times_transpose, worth_compiling
 from tests.helpers import (
     ESTIMATORS,
     assert_close,
@@ -134,8 +134,22 @@ def test_a_mid_sized_svm_by_descent_is_within_its_gap_of_libsvm():
     assert ours.loss_curve_[-1] == pytest.approx(optimum, rel=ours.tol)
 
 
-def test_long_rows_of_float32_keep_their_last_terms():
-    lengths = np.array([1_000_003, 511, 512, 0, 4101, 5])
+@pytest.mark.parametrize("k", [2, 9])
+def test_long_rows_of_float32_keep_their_last_terms(k):
+    lengths = np.array([1_000_003, 511, 512, 513, 1024, 0, 4101, 5])
     X = (np.arange(lengths[0]) < lengths[:, None]) * np.float32(0.3)
-    found = times_transpose(sparse.csr_array(X))(np.ones((2, lengths[0]), np.float32))
-    np.testing.assert_allclose(found, [0.3 * lengths] * 2, rtol=1e-5)
+    found = times_transpose(sparse.csr_array(X))(np.ones((k, lengths[0]), np.float32))
+    np.testing.assert_allclose(found, [0.3 * lengths] * k, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("dtype", "index"), [(np.float32, np.int32), (np.float64, np.int64)])
+def test_the_compiled_product_is_scipys_at_every_width(dtype, index):
+    rng = np.random.default_rng(0)
+    X = sparse.csr_array(
+        rng.integers(-3, 4, (600, 1200)) * (rng.random((600, 1)) < 0.7), dtype=dtype
+    )
+    X.indices, X.indptr = X.indices.astype(index), X.indptr.astype(index)
+    assert worth_compiling(X, X.nnz)
+    for k in range(1, 70):
+        rows = rng.integers(-9, 10, (k, 1200)).astype(dtype)  # so that every sum is exact
+        np.testing.assert_array_equal(times_transpose(X, k % 3 == 0)(rows), rows @ X.T)
