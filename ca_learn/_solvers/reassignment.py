@@ -192,21 +192,22 @@ class BoundedAssignment(Reassignment):
         super().__init__(points, k)
         n, d = self.X.shape
         self.upper, self.lower = np.full(n, np.inf), np.zeros(n)
+        self.runs = even_slices(n, n // 2**16)  # to look at the bounds on all threads
         each_bound = k > FEW_CENTRES and not has_few_features(k, d)
         self.each_lower = np.zeros((n, k), self.X.dtype) if each_bound else None
 
     def _relabel(self, centres: Array, first: bool) -> Changes:
         from ca_learn._solvers import reassignment_loops as loops
 
-        X = self.X
-        state = self.travel, self.fastest_travel, self.labels, self.upper, self.lower
+        X, travels = self.X, (self.travel, self.fastest_travel)
+        state = *travels, self.labels, self.upper, self.lower
 
-        def in_doubt(part: slice) -> Array:
-            mask = loops.in_doubt(*state[:2], *(each[part] for each in state[2:]))
-            return mask.nonzero()[0] + part.start
+        def in_doubt(run: slice) -> Array:
+            mask = loops.in_doubt(*travels, self.labels[run], self.upper[run], self.lower[run])
+            return mask.nonzero()[0] + run.start
 
-        runs = even_slices(len(X), len(X) // 2**16)
-        doubtful = np.concatenate(parallel_map(in_doubt, runs))
+        found = parallel_map(in_doubt, self.runs)
+        doubtful = np.concatenate(found) if len(found) > 1 else found[0]
         if self.each_lower is not None:
             half_gaps = np.sqrt(centre_gaps(self.centres)) * (0.5 - 1e-6)
 

@@ -166,3 +166,13 @@ def test_rows_near_a_boundary_go_to_the_right_side(n, d, k, dtype, offset):
     chosen, least = squares[np.arange(n), model.predict(X)], squares.min(axis=1)
     assert np.all(chosen <= least * (1 + 20 * np.finfo(dtype).eps))
     assert -model.score(X) == pytest.approx(least.sum(), rel=1e-6)
+
+
+def test_bounds_looked_at_in_several_runs_take_lloyds_steps():
+    X = np.random.default_rng(0).normal(size=(140_001, 2))
+    bounded, plain = (
+        KMeans(4, init=X[:4], algorithm=algorithm, tol=1e-4).fit(X)
+        for algorithm in ("auto", "lloyd")
+    )
+    assert plain.n_iter_ > 3
+    assert_close(bounded.loss_curve_, plain.loss_curve_, 1e-11)
