@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from race.peers import restore_dropped_names
+
 ROWS = {}
 LONG = 4.0  # seconds: a peer this slow is timed once
 
@@ -76,6 +78,7 @@ def _measure(entrant, race):
 def run_row(name, data):
     import race.rows  # noqa: F401  (registers the rows in a fresh process)
 
+    restore_dropped_names()
     build, workload, target = ROWS[name]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -6,7 +6,6 @@ from scipy.sparse.linalg import eigsh
 from sklearn import cross_decomposition, decomposition, discriminant_analysis, manifold
 from sklearn.metrics import pairwise_distances
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.utils import extmath
 
 import ca_learn as ca
 from race.track import Race, row
@@ -25,7 +24,6 @@ def centred_top(K, k):
 
 
 def _pca(X, solvers):
-    extmath.stable_cumsum = np.cumsum  # intelex 2026.2 imports it, and scikit-learn 1.10 has none
     from sklearnex.decomposition import PCA as IntelPCA
 
     def entrant(cls, **options):
