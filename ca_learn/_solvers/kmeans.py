@@ -1,5 +1,6 @@
 """Lloyd's alternation: assign each row to its nearest centre, then move the centres."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -27,6 +28,8 @@ from ca_learn._core.blocks import add, map_rows, reduce_rows
 from ca_learn._core.distances import Anchors, unit_rows
 from ca_learn._core.iteration import Step, Steps
 from ca_learn._core.threads import n_threads, on_own_threads, serial_blas
+
+_MOMENTUM = 0.85  # anything from 0.7 to 1 does about as well
 
 
 class Clusters(NamedTuple):
@@ -178,26 +181,43 @@ def _refill(points: Points, centres: Array, empty: Array) -> Array:
 
 @on_own_threads
 def lloyd(
-    points: Points, centres: Array, tol: float, assign_to: Callable[[Array], Clusters]
+    points: Points,
+    centres: Array,
+    tol: float,
+    assign_to: Callable[[Array], Clusters],
+    extrapolate: bool = False,
 ) -> Steps:
     """The state is the centres, in float64, and the loss their inertia after the move.
 
-    It has converged when the move lowers the inertia by less than `tol` of itself.
+    It has converged when a plain move lowers the inertia by less than `tol` of itself. Centres
+    creep the same way for many steps, so to `extrapolate` is to assign the rows to points ahead
+    of them. A step that this spoils is dropped.
     """
     xp, centres = namespace(centres), double(centres)
+    ahead, loss = centres, math.inf
     while True:
-        found = assign_to(centres)
-        moved = move_centres(centres, found, points.spherical)
+        found, plain = assign_to(ahead), ahead is centres
+        moved = move_centres(ahead, found, points.spherical)
         before, after, size, lightest = to_floats(
             found.inertia,
-            found.inertia_about(moved - centres),
+            found.inertia_about(moved - ahead),
             found.weights @ squared_norms(moved),
             xp.min(found.weights),
         )
-        loss, centres = max(after, 0.0), moved
+        after = max(after, 0.0)
+        if not plain and (after > loss or lightest <= 0):
+            ahead = centres
+            yield Step(centres, loss, False)
+            continue
         # Below the last two terms, a move is the rounding of the sums or of the centres.
-        converged = before - loss <= tol * loss + 1e-13 * loss + 1e-30 * size
+        least = tol * after + 1e-13 * after + 1e-30 * size
+        converged, ahead = plain and before - after <= least, moved
         if lightest <= 0:
-            centres = _refill(points, moved, found.weights <= 0)
-            converged = converged and bool(xp.all(centres == moved))
+            refilled = _refill(points, moved, found.weights <= 0)
+            converged = converged and bool(xp.all(refilled == moved))
+            ahead = moved = refilled
+        elif extrapolate and least < loss - after < math.inf:
+            ahead = moved + _MOMENTUM * (moved - centres)
+            ahead = unit_rows(ahead) if points.spherical else ahead
+        centres, loss = moved, after
         yield Step(centres, loss, converged)

@@ -1,5 +1,6 @@
 """Lloyd's assignment for rows in memory, which redoes only what can have changed."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -46,16 +47,22 @@ Changes = tuple[Array, Array, float, Array]
 """In the clusters' pulls, weights, inertia and numbers of rows."""
 
 
-def k_means(points: Points, centres: Array, tol: float, algorithm: str = "auto") -> Steps:
+def k_means(
+    points: Points, centres: Array, tol: float, algorithm: str = "auto", extrapolate: bool = False
+) -> Steps:
     """Lloyd's iteration, by bounds where X is in memory; every route takes the same steps."""
-    X, k = points.X, centres.shape[0]
+    return lloyd(points, centres, tol, _route(points, centres.shape[0], algorithm), extrapolate)
+
+
+def _route(points: Points, k: int, algorithm: str) -> Callable[[Array], Clusters]:
+    X = points.X
     if (algorithm == "elkan" and in_memory(X)) or (algorithm == "auto" and is_large(X, k)):
-        return lloyd(points, centres, tol, BoundedAssignment(points, k))
+        return BoundedAssignment(points, k)
     if algorithm == "auto" and in_memory(X):
-        return lloyd(points, centres, tol, MarginAssignment(points, k))
+        return MarginAssignment(points, k)
     if algorithm == "auto" and sparse.issparse(X):
-        return lloyd(points, centres, tol, SparseAssignment(points, k))
-    return lloyd(points, centres, tol, partial(assign, points))
+        return SparseAssignment(points, k)
+    return partial(assign, points)
 
 
 def online_step(points: Points, centres: Array, seen: Array) -> tuple[Array, Array, Array, float]:

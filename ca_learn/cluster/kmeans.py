@@ -49,7 +49,8 @@ class KMeans(ClusterMixin, Transformer):
 
     The default start seeds too many clusters by k-means++, lets them settle and merges them
     back, which finds well-separated clusters reliably. It depends on neither the order of
-    the rows nor on whether they are repeated or weighted.
+    the rows nor on whether they are repeated or weighted. From a named start, Lloyd's steps
+    are extrapolated wherever that lowers the inertia; from given centres they are plain.
 
     Parameters
     ----------
@@ -187,7 +188,8 @@ class KMeans(ClusterMixin, Transformer):
         rows = points._replace(X=row_major(X)) if copied else points
 
         def from_a_start() -> Steps:
-            for step in k_means(rows, self._start(rows, rng), self.tol, self.algorithm):
+            start, is_ours = self._start(rows, rng), isinstance(self.init, str)
+            for step in k_means(rows, start, self.tol, self.algorithm, extrapolate=is_ours):
                 yield step._replace(loss=self._in_metric(step.loss))
 
         self._iterate(

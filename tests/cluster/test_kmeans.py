@@ -7,6 +7,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 from ca_learn import KMeans
+from ca_learn._base.parameters import generator
+from ca_learn._solvers.kmeans import Points
+from ca_learn._solvers.seeding import careful_start
 from tests.helpers import assert_close, assert_never_rises, blobs
 
 
@@ -176,3 +179,32 @@ def test_bounds_looked_at_in_several_runs_take_lloyds_steps():
     )
     assert plain.n_iter_ > 3
     assert_close(bounded.loss_curve_, plain.loss_curve_, 1e-11)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_extrapolated_steps_end_sooner_at_a_fixed_point_as_good(metric):
+    X = np.random.default_rng(0).normal(size=(5000, 3))
+    spherical, fast, plain = metric == "cosine", [], []
+    rows = X / np.linalg.norm(X, axis=1, keepdims=True) if spherical else X
+    for seed in range(40):  # each finds its own optimum, so only the totals compare
+        fast.append(model := KMeans(8, metric=metric, tol=0, random_state=seed).fit(X))
+        start = careful_start(Points(X, None, spherical), 8, generator(seed))
+        plain.append(KMeans(8, init=start, metric=metric, tol=0).fit(X))
+        assert_close(model.loss_curve_[:2], plain[-1].loss_curve_[:2], 1e-12)
+        assert_never_rises(model.loss_curve_)
+        means = np.array([rows[model.labels_ == j].mean(axis=0) for j in range(8)])
+        means /= np.linalg.norm(means, axis=1, keepdims=True) if spherical else 1
+        assert_close(model.cluster_centers_, means, 1e-12)
+    assert sum(m.n_iter_ for m in fast) < 0.8 * sum(m.n_iter_ for m in plain)
+    assert sum(m.inertia_ for m in fast) < sum(m.inertia_ for m in plain)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("algorithm", ["auto", "elkan"])
+def test_every_route_extrapolates_alike(form, algorithm):
+    X = np.random.default_rng(0).normal(size=(3000, 4))
+    products = KMeans(12, algorithm="lloyd", random_state=0).fit(X)
+    other = KMeans(12, algorithm=algorithm, random_state=0).fit(form(X))
+    assert products.n_iter_ > 10
+    assert_close(other.loss_curve_, products.loss_curve_, 1e-10)
+    assert np.array_equal(other.labels_, products.labels_)
