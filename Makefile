@@ -24,7 +24,7 @@ bench: .venv-dev/ready
 	cd asv_benchmarks && $(DEV)/asv machine --yes && $(DEV)/asv run --python=same --show-stderr $(ASV)
 
 race: .venv-race/peers
-	cd asv_benchmarks && ../.venv-race/bin/python -m race $(if $(DATA),--data "$(abspath $(DATA))") $(if $(SAVE),--save results.json) $(ROW)
+	cd asv_benchmarks && $(CURDIR)/.venv-race/bin/python -m race $(if $(DATA),--data "$(abspath $(DATA))") $(if $(SAVE),--save results.json) $(ROW)
 
 # SuperKMeans has no wheel for this Python. Where its C++ cannot be built, the race goes on without it.
 .venv-race/peers: .venv-race/ready
