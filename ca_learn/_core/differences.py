@@ -12,6 +12,7 @@ from ca_learn._core.moments import (
     ONE_CLASS,
     Moments,
     block_moments,
+    glance,
     merge,
     require_moments,
     rows_per_block,
@@ -40,10 +41,13 @@ def _of_block(paired: bool, X: Array, weights: Array) -> tuple[Moments | None, D
     ends = double(zeros(1, X)) + 1 if weights is None else weights
     first, last = (double(X[:1, :]) + 0, ends[:1] + 0), (double(X[-1:, :]) + 0, ends[-1:] + 0)
     if paired and len(X) > 1:
-        found, scatter = _in_pairs(X)
-        return found, Differences(scatter, len(X) - 1, first, last)
-    steps, weight = weighted_differences(X, weights)
-    return block_moments(X, weights), Differences(cross_products(steps), weight, first, last)
+        of_rows, scatter = _in_pairs(X)
+        return of_rows, Differences(scatter, len(X) - 1, first, last)
+    eps, X = precision(X), double(X)
+    found, (steps, weight) = block_moments(X, weights), weighted_differences(X, weights)
+    return found and found._replace(eps=eps), Differences(
+        cross_products(steps), weight, first, last
+    )
 
 
 def _in_pairs(X: np.ndarray) -> tuple[Moments, np.ndarray]:
@@ -53,8 +57,7 @@ def _in_pairs(X: np.ndarray) -> tuple[Moments, np.ndarray]:
     """
     from ca_learn._core.difference_loops import split_pairs
 
-    (n, d), start = X.shape, double(X[0])
-    origin = start + (X[:: n // 48 + 1] - start).mean(axis=0)  # exact in a constant column
+    (n, d), origin = X.shape, double(glance(X)[0])
     parts, total = np.empty((3, n // 2, d)), np.zeros(d)
     split_pairs(read_only(row_major(X)), origin, parts, total)
     within, steps, scatter = map(cross_products, parts)

@@ -146,13 +146,18 @@ def near_zero(X: Array) -> tuple[Array, Array]:
     return (X, zeros(X.shape[1], X)) if origin is None else (less_row(X, origin), origin)
 
 
+def glance(X: Array) -> tuple[Array, Array]:
+    """The means and variances of a few rows, exact in a constant column."""
+    first = X[0, :]
+    some = X[:: max(X.shape[0] // 48, 8), :] - first
+    offset = namespace(X).sum(some, axis=0) / some.shape[0]
+    return first + offset, squared_norms((some - offset).T) / some.shape[0]
+
+
 def _distant_origin(X: Array) -> Array:
     """The mean of a few rows; None if it is small beside their spread."""
-    xp, first = namespace(X), X[0, :]
-    some = X[:: max(X.shape[0] // 48, 8), :] - first
-    offset = xp.sum(some, axis=0) / some.shape[0]
-    origin, spread = first + offset, squared_norms((some - offset).T) / some.shape[0]
-    return None if xp.all(origin**2 <= 4 * spread) else origin
+    origin, spread = glance(X)
+    return None if namespace(X).all(origin**2 <= 4 * spread) else origin
 
 
 def merge(a: Moments, b: Moments) -> Moments:

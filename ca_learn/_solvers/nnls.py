@@ -54,23 +54,29 @@ def sweep(F: Array, G: Array, B: Array, n_sweeps: int, compiled: bool = False) -
 
 
 def solve(G: Array, B: Array, compiled: bool = False) -> Array:
-    """The exact solution: sweeps guess each column's support, and pivoting settles it."""
-    xp, (k, n), dtype = namespace(B), B.shape, B.dtype
+    """The exact solution."""
+    xp, k, dtype = namespace(B), B.shape[0], B.dtype
     scale = reciprocal(xp.sqrt(double(xp.linalg.diagonal(G))))
     # The ridge makes the solution unique when components are dependent.
     G = double(G) * scale[..., None] * scale[..., None, :] + 1e-11 * eye(k, scale)
     scale = scale[:, None] if G.ndim == 2 else scale.T
     B = copy(double(B) * scale)  # row-major, so that each operation runs along all the problems
+    return cast(_solve_scaled(G, B, compiled) * scale, dtype)
+
+
+def _solve_scaled(G: Array, B: Array, compiled: bool) -> Array:
+    """For G with a unit diagonal. As a rule, sweeps guess the supports for pivoting to settle."""
+    xp, (k, n) = namespace(B), B.shape
     if G.ndim == 2:
         least, most = to_numpy(xp.linalg.eigvalsh(G))[[0, -1]].tolist()
         # Small jobs take less time than pivoting's calls. They invert G, so it must be sound.
         if not on_device(B) and least > 1e-5:
             if 0 < n * max(k, 10) <= 320:
-                return cast(_one_by_one(G, B) * scale, dtype)
+                return _one_by_one(G, B)
             if k <= 6 and 2**k * k * n <= 2**19:
-                return cast(_by_every_support(G, B) * scale, dtype)
+                return _by_every_support(G, B)
         if most < 4.5 * least:
-            return cast(_by_projected_gradient(G, B, least, most) * scale, dtype)
+            return _by_projected_gradient(G, B, least, most)
     F = sweep(0 * B, G, B, 25 if compiled else min(n // 64, 8), compiled)
     if compiled and G.ndim == 2:
         # The error is at most the gradient over the least eigenvalue.
@@ -84,9 +90,8 @@ def solve(G: Array, B: Array, compiled: bool = False) -> Array:
                 break
             F[:, unsettled] = sweep(F[:, unsettled], G, B[:, unsettled], 25, True)
         F[:, unsettled] = _pivot_in_batches(G, B[:, unsettled], F[:, unsettled])
-    else:
-        F = _pivot_in_batches(G, B, F)
-    return cast(F * scale, dtype)
+        return F
+    return _pivot_in_batches(G, B, F)
 
 
 def _one_by_one(G: np.ndarray, B: np.ndarray) -> np.ndarray:

@@ -213,8 +213,7 @@ class BoundedAssignment(Reassignment):
             mask = loops.in_doubt(*travels, self.labels[run], self.upper[run], self.lower[run])
             return mask.nonzero()[0] + run.start
 
-        found = parallel_map(in_doubt, self.runs)
-        doubtful = np.concatenate(found) if len(found) > 1 else found[0]
+        doubtful = np.concatenate(parallel_map(in_doubt, self.runs))
         if self.each_lower is not None:
             half_gaps = np.sqrt(centre_gaps(self.centres)) * (0.5 - 1e-6)
 

@@ -16,7 +16,7 @@ def test_the_compiled_sweep_is_the_plain_one(k):
 
 
 @pytest.mark.parametrize("compiled", [False, True])
-@pytest.mark.parametrize("k", [8, 25], ids=["independent", "dependent"])
+@pytest.mark.parametrize("k", [6, 8, 25], ids=["few", "independent", "dependent"])
 def test_the_solution_is_exact(compiled, k):
     rng = np.random.default_rng(0)
     H, X = rng.random((k, 12)) + 2, rng.random((200, 12)) + 2
