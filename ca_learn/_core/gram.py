@@ -1,10 +1,22 @@
 """The Gram matrix of some rows, in float64."""
 
 import numpy as np
+from scipy import sparse
 
-from ca_learn._core.backend import Array, cast, dense, double, squared_norms, sum_type
-from ca_learn._core.blocks import add, reduce_rows
+from ca_learn._core.backend import (
+    Array,
+    cast,
+    dense,
+    double,
+    on_device,
+    read_only,
+    rows_of,
+    squared_norms,
+    sum_type,
+)
+from ca_learn._core.blocks import add, reduce_rows, row_major
 from ca_learn._core.products import dense_product
+from ca_learn._core.thin import MOST_REGISTERS, REGISTER_BYTES
 from ca_learn._core.threads import even_slices
 
 
@@ -15,35 +27,31 @@ def cross_products(rows: Array, diagonal: bool = False) -> Array:
         return double(squared_norms(rows.T))
     if rows.shape[0] == 1:
         return double(dense(rows)).T * double(dense(rows))
-    large = isinstance(rows, np.ndarray) and len(rows) > 1024 and rows.shape[1] > 256
-    if large and rows[::64].any(axis=0).mean() < 0.85:
-        return _products_without_rare_columns(rows)
+    if _pays_to_skip_zeros(rows):
+        return _products_without_zeros(rows)
     return double(dense_product(rows.T, rows))
 
 
-def _products_without_rare_columns(rows: np.ndarray) -> np.ndarray:
-    """A zero costs as much as any number, and images and indicators have columns few rows use.
-
-    With the columns in order of use, each group of rows stops at the last one that it needs.
-    """
+def _pays_to_skip_zeros(rows: Array) -> bool:
+    """Whether the rows are too empty for BLAS, and too full for a product of sparse matrices."""
     n, d = rows.shape
-    order = np.argsort(-(rows[::8] != 0).sum(axis=0), kind="stable")
-    position = np.argsort(order)
-    needs = ((rows != 0) * (position + 1).astype(np.min_scalar_type(d))).max(axis=1)
-    if needs.mean() > 0.85 * d:
-        return double(rows.T @ rows)
-    product = np.zeros((d, d))
-    for group in np.split(np.argsort(needs, kind="stable"), [n // 2, n - n // 5, n - n // 20]):
-        width = needs[group[-1]]
-        product[:width, :width] += _gathered_products(rows, group, order[:width])
-    return product[position].take(position, axis=1, out=product, mode="clip")
+    if on_device(rows) or min(n, d) < 128 or n * d * d < 2**27:
+        return False
+    if sparse.issparse(rows):
+        return rows.nnz > 0.07 * n * d
+    # An entry costs under twice what it does in BLAS, or three times with the widest registers.
+    return np.mean(rows[:: n // 32] != 0) < 1 / 3
 
 
-def _gathered_products(X: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    part = np.empty((len(rows), len(columns)), X.dtype)
-    for some in even_slices(len(rows), len(rows) * X.shape[1] // 2**16):  # each stays in cache
-        X[rows[some]].take(columns, axis=1, mode="clip", out=part[some])
-    return part.T @ part
+def _products_without_zeros(rows: Array) -> np.ndarray:
+    from ca_learn._core.gram_loops import add_panel_products, unfold
+
+    (n, d), width = rows.shape, MOST_REGISTERS * REGISTER_BYTES // rows.dtype.itemsize
+    sums, product = np.zeros((-(-d // width), d, width), rows.dtype), np.empty((d, d))
+    for run in even_slices(n, n // 512):  # any copy stays small
+        add_panel_products(sums, read_only(row_major(dense(rows_of(rows, run)))))
+    unfold(sums, product)
+    return product
 
 
 def gram(rows: Array) -> Array:

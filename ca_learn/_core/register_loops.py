@@ -55,9 +55,11 @@ class Registers:
     def start_sum(self, vector: Any) -> Any:
         return cgutils.alloca_once_value(self.code, vector)
 
-    def add_product(self, total: Any, a: Any, b: Any) -> None:
-        term = self.code.fmul(a, b, flags=_FUSED)
+    def add(self, total: Any, term: Any) -> None:
         self.code.store(self.code.fadd(self.code.load(total), term, flags=_FUSED), total)
+
+    def add_product(self, total: Any, a: Any, b: Any) -> None:
+        self.add(total, self.code.fmul(a, b, flags=_FUSED))
 
     def store(self, total: Any, array: Any, *index: Any) -> None:
         self.code.store(self.code.load(total), self._vector_at(array, index), align=1)

@@ -9,10 +9,9 @@ from numba.extending import intrinsic
 
 from ca_learn._core.compiled import compiled
 from ca_learn._core.register_loops import Registers
-from ca_learn._core.thin import REGISTER_BYTES
+from ca_learn._core.thin import MOST_REGISTERS, REGISTER_BYTES
 
 _RUN = 512  # entries between carries into float64
-_MOST_REGISTERS = 8  # a wider row is bound by memory, and is better read from end to end
 
 
 @compiled
@@ -36,21 +35,23 @@ def _generate_sum(context: Any, code: Any, signature: Any, arguments: Any) -> No
     lanes, width = registers.lanes, registers.shape(M)[1]
     last = code.sub(width, number(lanes))  # the last register may overlap the one before
     others = code.sdiv(code.sub(width, number(1)), number(lanes))
-    for case in range(_MOST_REGISTERS):  # a loop for each number of registers
+    for case in range(MOST_REGISTERS):  # a loop for each number of registers
         with code.if_then(code.icmp_signed("==", others, number(case))):
             columns = [*(number(r * lanes) for r in range(case)), last]
-            sums = [(j, registers.start_sum(registers.load(out, i, j))) for j in columns]
+            sums = [(j, registers.start_sum(registers.vector(None))) for j in columns]
             with cgutils.for_range(code, stop, start) as loop:
                 row = code.sext(registers.entry(indices, loop.index), number)
                 factor = registers.spread(data, loop.index)
                 for j, total in sums:
                     registers.add_product(total, factor, registers.load(M, row, j))
+            for j, total in sums:  # last, as a sum that starts small is rounded less
+                registers.add(total, registers.load(out, i, j))
             for j, total in sums:
                 registers.store(total, out, i, j)
 
 
 @intrinsic
-def _add_in_registers(
+def add_in_registers(
     _: Any, out: Any, M: Any, indices: Any, data: Any, i: Any, start: Any, stop: Any
 ) -> Any:
     """out[i] += data[start:stop] @ M[indices[start:stop]], if that fills a few registers."""
@@ -68,7 +69,7 @@ def sparse_times_dense(
     out: np.ndarray,
 ) -> None:
     width, at = M.shape[1], np.uint64
-    fits = REGISTER_BYTES <= width * M.itemsize <= _MOST_REGISTERS * REGISTER_BYTES
+    fits = REGISTER_BYTES <= width * M.itemsize <= MOST_REGISTERS * REGISTER_BYTES
     carried = np.zeros(width)  # a float32 sum of millions would lose its last terms
     for i in range(len(out)):
         for j in range(width):
@@ -77,7 +78,7 @@ def sparse_times_dense(
         while p < end:
             stop = min(p + _RUN, end)
             if fits:
-                _add_in_registers(out, M, indices, data, i, p, stop)
+                add_in_registers(out, M, indices, data, i, p, stop)
             else:
                 while p + 8 <= stop:  # eight at a time, so that `out` is stored less often
                     first, second = _four(indices, data, p), _four(indices, data, p + 4)

@@ -13,6 +13,7 @@ from ca_learn._core.threads import (
 )
 
 REGISTER_BYTES = 32
+MOST_REGISTERS = 8  # for a row of sums; a wider one is better read from end to end
 TILE_BYTES = 2 * REGISTER_BYTES  # the width of a tile in `tile_loops`
 MOST_VECTORS = 16  # with more, BLAS's copy of the matrix pays for itself
 
