@@ -37,11 +37,11 @@ def weighted_differences(X: Array, weights: Array) -> tuple[Array, float]:
     return scale_rows(steps, xp.sqrt(lighter)), float(xp.sum(lighter))
 
 
-def _of_block(paired: bool, X: Array, weights: Array) -> tuple[Moments | None, Differences]:
+def _of_block(in_fours: bool, X: Array, weights: Array) -> tuple[Moments | None, Differences]:
     ends = double(zeros(1, X)) + 1 if weights is None else weights
     first, last = (double(X[:1, :]) + 0, ends[:1] + 0), (double(X[-1:, :]) + 0, ends[-1:] + 0)
-    if paired and len(X) > 1:
-        of_rows, scatter = _in_pairs(X)
+    if in_fours and len(X) > 1:
+        of_rows, scatter = _in_fours(X)
         return of_rows, Differences(scatter, len(X) - 1, first, last)
     eps, X = precision(X), double(X)
     found, (steps, weight) = block_moments(X, weights), weighted_differences(X, weights)
@@ -50,23 +50,26 @@ def _of_block(paired: bool, X: Array, weights: Array) -> tuple[Moments | None, D
     )
 
 
-def _in_pairs(X: np.ndarray) -> tuple[Moments, np.ndarray]:
-    """The moments of the rows, and the scatter of their steps.
+def _in_fours(X: np.ndarray) -> tuple[Moments, np.ndarray]:
+    """The moments of the rows, and the scatter of their steps, for 5/4 products in place of two.
 
-    2 (aa' + bb') = (a + b)(a + b)' + (b - a)(b - a)', so the two share half a product.
+    The cosine transform of four rows keeps their scatter, and that of their three steps is
+    the same sum with a weight for each cosine.
     """
-    from ca_learn._core.difference_loops import split_pairs
+    from ca_learn._core.difference_loops import split_fours
 
     (n, d), origin = X.shape, double(glance(X)[0])
-    parts, total = np.empty((3, n // 2, d)), np.zeros(d)
-    split_pairs(read_only(row_major(X)), origin, parts, total)
-    within, steps, scatter = map(cross_products, parts)
-    steps += within
-    scatter += within
-    scatter /= 2
-    odd_row = (X[-1] - origin) * (n % 2)
-    offset = (total + odd_row) / n
-    scatter += np.column_stack([odd_row, -n * offset]) @ np.array([odd_row, offset])
+    parts, total = np.empty((5, n // 4, d)), np.zeros(d)
+    split_fours(read_only(row_major(X)), origin, parts, total)
+    last_rows = X[n - n % 4 :] - origin
+    offset = (total + last_rows.sum(axis=0)) / n
+    scatter = np.vstack([last_rows, -n * offset]).T @ np.vstack([last_rows, offset])
+    steps = cross_products(weighted_differences(X[n - n % 4 :], None)[0])
+    steps += cross_products(parts[4])
+    for j, product in enumerate(map(cross_products, parts[:4])):
+        scatter += product
+        product *= 2 - 2 * np.cos(j * np.pi / 4)
+        steps += product
     weight = np.array([float(n)])
     return Moments(n, ONE_CLASS, weight, origin, offset[None], scatter, precision(X)), steps
 
@@ -91,6 +94,6 @@ def moments_and_differences(X: Array, weights: Array) -> tuple[Moments | None, D
     ) -> tuple[Any, Differences]:
         return fold(lambda part: part, merge, (a[0], b[0])), merge_differences(a[1], b[1])
 
-    paired = weights is None and worth_compiling(X, X.shape[0] * X.shape[1])
-    rows = rows_per_block(X.shape[1], X) * (2 if paired else 1)  # pairs halve a product
-    return reduce_rows(partial(_of_block, paired), merge_both, X, weights, min_rows=rows)
+    in_fours = weights is None and worth_compiling(X, X.shape[0] * X.shape[1])
+    rows = rows_per_block(X.shape[1], X) * (2 if in_fours else 1)  # their products are shorter
+    return reduce_rows(partial(_of_block, in_fours), merge_both, X, weights, min_rows=rows)

@@ -52,19 +52,19 @@ def test_solves_the_generalised_eigenproblem(shape, a, source):
     assert_close(model.mixing_, noise @ model.components_.T, 1e-7)
 
 
-@pytest.mark.parametrize("n", [7000, 7001, 30001])
+@pytest.mark.parametrize("n", [7000, 7001, 7002, 7003, 30001])
 @pytest.mark.parametrize("offset", [0, 1e8])
 @pytest.mark.parametrize("order", "CF")
-def test_rows_taken_in_pairs_give_the_same_moments(n, offset, order):
+def test_rows_taken_in_fours_give_the_same_moments(n, offset, order):
     X = np.array(np.c_[low_rank(n, 40, 3, noise=1), np.full(n, 0.1)] + offset, order=order)
-    paired = OCA(3, noise="differences").fit(X)
+    grouped = OCA(3, noise="differences").fit(X)
     plain = OCA(3, noise="differences").fit(X, sample_weight=np.ones(n))
-    assert paired.n_samples_seen_ == n
+    assert grouped.n_samples_seen_ == n
     for name in ("snr_", "components_", "mean_"):
-        assert_close(getattr(paired, name), getattr(plain, name), 1e-11)
+        assert_close(getattr(grouped, name), getattr(plain, name), 1e-11)
 
 
-def test_float32_rows_in_pairs_are_differenced_in_float64():
+def test_float32_rows_in_fours_are_differenced_in_float64():
     X = low_rank(7001, 40, 3, noise=1).cumsum(axis=0).astype(np.float32)
     steps = np.diff(X.astype(float), axis=0)
     exact = scipy.linalg.eigvalsh(np.cov(X.T), steps.T @ steps / (2 * len(steps)))
@@ -73,7 +73,7 @@ def test_float32_rows_in_pairs_are_differenced_in_float64():
 
 @pytest.mark.parametrize(("bad", "named"), [(np.nan, "NaN"), (np.inf, "infinity")])
 @pytest.mark.parametrize("row", [0, 4001, 7000])
-def test_a_bad_value_among_rows_in_pairs_is_named(bad, named, row):
+def test_a_bad_value_among_rows_in_fours_is_named(bad, named, row):
     X = low_rank(7001, 40, 3, noise=1)
     X[row, 5] = bad
     with pytest.raises(ValueError, match=named):
