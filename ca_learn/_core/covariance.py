@@ -80,7 +80,8 @@ class MatrixCovariance(Covariance):
         return rows @ self.matrix
 
     def scaled(self, factors: Array) -> Covariance:
-        matrix, measure = self.matrix * factors * factors[:, None], self.remeasure
+        matrix, measure = self.matrix * factors, self.remeasure
+        matrix *= factors[:, None]
         rescaled = None if measure is None else lambda rows: measure(rows * factors)
         return MatrixCovariance(matrix, self.rounding * factors**2, rescaled, self.eps)
 

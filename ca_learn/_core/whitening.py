@@ -12,6 +12,7 @@ from ca_learn._core.backend import (
     Array,
     cast,
     count,
+    inner,
     inverse_factor,
     namespace,
     on_device,
@@ -30,6 +31,7 @@ Shrinkage = float | str | None
 
 # Where there is signal and no noise, the noise is taken as this share of the signal.
 NOISELESS = 1e-8
+_LEAST_PIVOT = 1e-9
 
 
 class Whitening:
@@ -51,7 +53,11 @@ class Whitening:
             )
             factors = factors * cast(noisy, factors.dtype)
         self.deviations = deviations  # zero for a constant column
-        self._correlation = noise.scaled(factors)
+        self._noise, self._to_correlations = noise, factors
+
+    @cached_property
+    def _correlation(self) -> Covariance:
+        return self._noise.scaled(self._to_correlations)
 
     @cached_property
     def spectrum(self) -> Eigenpairs:
@@ -64,15 +70,21 @@ class Whitening:
 
     @cached_property
     def _factors(self) -> _Factors | None:
-        """What the textbook model needs, at a tenth of the cost of `spectrum`."""
+        """At a tenth of the cost of `spectrum`."""
         R = self._correlation
         if not isinstance(R, MatrixCovariance) or on_device(R.matrix) or len(R.matrix) < 32:
             return None
-        found = _pivoted_cholesky(R)
+        found = _cholesky(R)
         if found is None or self._signal is None:
             return found
         outside = np.sum((self._signal @ found.null.T) ** 2)
         return found if outside <= self._floor.min() else None
+
+    @property
+    def _definite(self) -> np.ndarray | None:
+        """The correlation matrix, if only constant columns keep it from being definite."""
+        whole = self._factors and self.rank == count(self.deviations > 0)
+        return self._correlation.matrix if whole else None  # type: ignore[attr-defined]
 
     @property
     def rank(self) -> int:
@@ -86,15 +98,25 @@ class Whitening:
         if asked is not None and asked != "auto":
             return float(asked)
         # Oracle approximating shrinkage (Chen, Wiesel, Eldar and Hero, 2010).
-        d, values = count(self.deviations > 0), self.spectrum[0]
-        squares = float(values @ values)
-        off_diagonal = squares - float(namespace(values).sum(values)) ** 2 / max(d, 1)
+        d = count(self.deviations > 0)
+        if (R := self._definite) is not None:
+            squares, trace = float(inner(R, R)), float(R.trace())
+        else:
+            values = self.spectrum[0]
+            squares, trace = float(values @ values), float(namespace(values).sum(values))
+        off_diagonal = squares - trace**2 / max(d, 1)
         return min(1.0, (squares + d * d) / ((n + 1) * off_diagonal)) if off_diagonal > 0 else 1.0
 
     def rows(self, shrinkage: float) -> Array:
         """W with W ((1 - a) S + a diag(S)) W' = I."""
         if shrinkage == 0 and self._factors:
             return self._factors.inverse * reciprocal(self.deviations)
+        if (R := self._definite) is not None:
+            shrunk = (1 - shrinkage) * R
+            shrunk.flat[:: len(R) + 1] += shrinkage
+            rows = inverse_factor(shrunk.T)
+            rows *= reciprocal(self.deviations)
+            return rows if self.rank == len(R) else rows[self.deviations > 0]
         values, axes = self.spectrum
         shrunk = (1 - shrinkage) * values + shrinkage
         gains = namespace(values).where(shrunk > 0, shrunk, NOISELESS) ** -0.5
@@ -102,6 +124,8 @@ class Whitening:
 
     def root(self) -> Array:
         """F with F'F = S."""
+        if isinstance(self._noise, FactoredCovariance):
+            return self._noise.rows
         if self._factors:
             return self._factors.root * self.deviations
         values, axes = self.spectrum
@@ -110,7 +134,7 @@ class Whitening:
     def precision_diagonal(self, shrinkage: float) -> Array:
         """The diagonal of the inverse of the shrunk covariance."""
         inside = squared_norms(self.rows(shrinkage).T)
-        if shrinkage == 0:
+        if shrinkage == 0 or self._definite is not None:
             return inside
         outside = (1 - squared_norms(self.spectrum[1].T)) * reciprocal(self.deviations) ** 2
         return inside + outside / shrinkage
@@ -123,24 +147,34 @@ class _Factors(NamedTuple):
 
 
 @serial_blas()  # SciPy's BLAS threads would spin against NumPy's
-def _pivoted_cholesky(R: MatrixCovariance) -> _Factors | None:
+def _cholesky(R: MatrixCovariance) -> _Factors | None:
     """None unless each direction is clearly null or clearly not."""
-    factor, pivots, r, _ = lapack.dpstrf(R.matrix.T, 1e-9)
+    d, (lower, failed) = len(R.matrix), lapack.dpotrf(R.matrix.T, lower=True)
+    if failed or lower.diagonal().min() ** 2 <= _LEAST_PIVOT:
+        found = _pivoted_cholesky(R)
+    else:
+        found = _Factors(lower.T, lapack.dtrtri(lower, lower=True)[0], np.zeros((0, d)))
+    # The greatest eigenvalue is under d, and the least is over 1 / |inverse|^2.
+    floor = NULL_IN_ONE_PASS * d + R.rounding.max()
+    return found if found and inner(found.inverse.T, found.inverse.T) * floor <= 1 else None
+
+
+def _pivoted_cholesky(R: MatrixCovariance) -> _Factors | None:
+    """None unless what it leaves out is null."""
+    factor, pivots, r, _ = lapack.dpstrf(R.matrix.T, _LEAST_PIVOT)
     if r == 0:
         return None
     d, order, upper = len(factor), pivots - 1, np.triu(factor[:r])
     root, inverse, null = np.empty((d, r)).T, np.zeros((d, r)).T, np.zeros((d - r, d))
     root[:, order], inverse[:, order[:r]] = upper, lapack.dtrtri(upper[:, :r])[0].T
-    if r < d:
-        null[:, order[r:]] = np.eye(d - r)
-        null = orthonormal_rows(null - upper[:, r:].T @ inverse)
-    # The greatest eigenvalue lies between |root[0]|^2 and d, and the least is over 1 / |inverse|^2.
+    null[:, order[r:]] = np.eye(d - r)
+    null = orthonormal_rows(null - upper[:, r:].T @ inverse)
+    # The greatest eigenvalue is over |root[0]|^2.
     dropped = np.sum(R.times(null) * null, axis=1)
-    if np.any(dropped > NULL_IN_ONE_PASS * root[0] @ root[0] + null**2 @ R.rounding) or (
-        np.vdot(inverse.T, inverse.T) * (NULL_IN_ONE_PASS * d + R.rounding.max()) > 1
-    ):
+    if np.any(dropped > NULL_IN_ONE_PASS * root[0] @ root[0] + null**2 @ R.rounding):
         return None
-    return _Factors(root, inverse - (inverse @ null.T) @ null if r < d else inverse, null)
+    inverse -= (inverse @ null.T) @ null
+    return _Factors(root, inverse, null)
 
 
 def ridge_whitener(covariance: Covariance, ridge: float) -> Array:
@@ -156,10 +190,3 @@ def ridge_whitener(covariance: Covariance, ridge: float) -> Array:
         return inverse_factor(S + ridge * np.eye(len(S)))
     values, axes = covariance.spectrum()
     return pad_rows(scale_rows(axes, (values + ridge) ** -0.5), max(axes.shape[0], 1))
-
-
-def root(covariance: Covariance) -> Array:
-    """Rows F with F'F equal to the covariance."""
-    if isinstance(covariance, FactoredCovariance):
-        return covariance.rows
-    return Whitening(covariance).root()

@@ -34,21 +34,24 @@ class Views:
 
 
 class Pairs(NamedTuple):
-    squares: Array  # of all the singular values, which are the correlations without shrinkage
+    squares: Array  # of k singular values; without shrinkage, of all, for the tests on them
     x_weights: Array  # (k, dx), of unit variance under the shrunk covariance
     y_weights: Array
     shrinkage: tuple[float, float] = (0.0, 0.0)
     ranks: tuple[int, int] = (0, 0)
 
 
-def whitened_pairs(views: Views, x_whitener: Array, y_whitener: Array, k: int) -> tuple[Array, ...]:
+def whitened_pairs(
+    views: Views, x_whitener: Array, y_whitener: Array, k: int, every_value: bool = False
+) -> tuple[Array, ...]:
     """The SVD of the whitened cross-covariance, taken back to the views' own columns.
 
-    Returns k singular values and their weights, then the squares of all the values.
+    Returns k singular values and their weights, then the squares of those or of `every_value`.
     """
     cross = views.x_to_y(x_whitener) @ y_whitener.T
-    squares, right = leading_directions(cross, min(cross.shape), floor=1e-13)
-    squares, right = pad_rows(squares, max(k, min(cross.shape))), pad_rows(right, k)
+    wanted = max(k, min(cross.shape)) if every_value else k
+    squares, right = leading_directions(cross, wanted, floor=1e-13)
+    squares, right = pad_rows(squares, wanted), pad_rows(right, k)
     strengths = namespace(cross).sqrt(squares[:k])
     left = scale_rows(right @ cross.T, reciprocal(strengths))
     return strengths, left @ x_whitener, right @ y_whitener, squares
@@ -61,7 +64,8 @@ def canonical_pairs(
     x, y = Whitening(views.x), Whitening(views.y)
     spare = sample.n - 1 >= 3 * (x.rank + y.rank)
     amounts = x.shrinkage(shrinkage[0], sample.n, spare), y.shrinkage(shrinkage[1], sample.n, spare)
-    _, A, B, squares = whitened_pairs(views, x.rows(amounts[0]), y.rows(amounts[1]), k)
+    whiteners = x.rows(amounts[0]), y.rows(amounts[1])
+    _, A, B, squares = whitened_pairs(views, *whiteners, k, every_value=not any(amounts))
     flips = signs(A * x.deviations, sample.eps)
     return Pairs(squares, scale_rows(A, flips), scale_rows(B, flips), amounts, (x.rank, y.rank))
 

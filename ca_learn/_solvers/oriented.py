@@ -6,7 +6,7 @@ from ca_learn._core.backend import Array, namespace, pad_rows, scale_rows, squar
 from ca_learn._core.covariance import Covariance, FactoredCovariance
 from ca_learn._core.reduced_rank import best_ratios
 from ca_learn._core.sample import Sample
-from ca_learn._core.whitening import Shrinkage, Whitening, root
+from ca_learn._core.whitening import Shrinkage, Whitening
 
 
 class Noise(NamedTuple):
@@ -22,9 +22,9 @@ class Noise(NamedTuple):
         return cls(sample.covariance.scaled(0 * sample.mean + unbias), freedom, source)
 
 
-def total_rows(sample: Sample) -> Array:
+def total_rows(sample: Sample, own: Whitening) -> Array:
     """F with F'F the unbiased covariance of all the rows, whatever their classes."""
-    found, rows = sample.moments, root(sample.covariance)
+    found, rows = sample.moments, own.root()
     if len(found.classes) > 1:
         shares = found.weights / found.weight
         rows = stack([rows, scale_rows(found.offsets - shares @ found.offsets, shares**0.5)])
@@ -36,18 +36,20 @@ def deviations(rows: Array) -> Array:
 
 
 def directions(
-    signal: Array, sample: Sample, noise: Noise | None, shrinkage: Shrinkage, k: int
+    signal: Array, sample: Sample, own: Whitening, noise: Noise | None, shrinkage: Shrinkage, k: int
 ) -> tuple[Array, Array, float]:
-    """The ratios, their directions, and the shrinkage used. No noise means the residuals."""
+    """The ratios, their directions, and the shrinkage used.
+
+    No noise means the residuals, which come from the sample's `own` whitening.
+    """
     rounding = sample.covariance.rounding
     if noise is not None:
         white = Whitening(noise.covariance, signal)
         n = min(noise.freedom + 1, sample.n) if noise.source == "matrix" else noise.freedom + 1
         amount = white.shrinkage(shrinkage, n, noise.freedom >= 3 * white.rank)
         return *best_ratios(signal, white.rows(amount), rounding, k), amount
-    white = Whitening(sample.covariance)
-    amount = white.shrinkage(shrinkage, sample.n, sample.n - 1 >= 3 * white.rank)
+    amount = own.shrinkage(shrinkage, sample.n, sample.n - 1 >= 3 * own.rank)
     # The variance of a feature given the others is one over its precision.
-    gains = (white.precision_diagonal(amount) * (1 - 1 / sample.n)) ** 0.5
+    gains = (own.precision_diagonal(amount) * (1 - 1 / sample.n)) ** 0.5
     ratios, axes = FactoredCovariance(signal, rounding).scaled(gains).spectrum(k)
     return pad_rows(ratios, k), pad_rows(axes * gains, k), amount

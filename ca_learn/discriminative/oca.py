@@ -21,7 +21,7 @@ from ca_learn._core.differences import (
 )
 from ca_learn._core.moments import Moments, merge, moments
 from ca_learn._core.sample import Sample, describe, from_moments, is_wide
-from ca_learn._core.whitening import Shrinkage
+from ca_learn._core.whitening import Shrinkage, Whitening
 from ca_learn._solvers import oriented
 from ca_learn._solvers.oriented import Noise
 
@@ -191,12 +191,15 @@ class OCA(InvertibleTransformer, MomentEstimator):
         k = component_count(
             self.n_components, 2, X.shape[1], sample.n, "min(n_samples, n_features)"
         )
-        signal, noise = oriented.total_rows(sample), noise or self._noise(sample)
+        own, noise = Whitening(sample.covariance), noise or self._noise(sample)
         if noise is not None and noise.freedom <= 0:
             raise TooFewRowsError(
                 f"The noise ({noise.source}) has no degrees of freedom. Give more rows."
             )
-        ratios, directions, amount = oriented.directions(signal, sample, noise, self.shrinkage, k)
+        signal = oriented.total_rows(sample, own)
+        ratios, directions, amount = oriented.directions(
+            signal, sample, own, noise, self.shrinkage, k
+        )
         directions = scale_rows(
             directions, signs(directions * oriented.deviations(signal), sample.eps)
         )

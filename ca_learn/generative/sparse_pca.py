@@ -13,7 +13,7 @@ from ca_learn._core.conventions import fix_signs
 from ca_learn._core.distances import unit_rows
 from ca_learn._core.moments import require_moments
 from ca_learn._core.sample import Sample, describe
-from ca_learn._core.whitening import root
+from ca_learn._core.whitening import Whitening
 from ca_learn._solvers.dictionary import elastic_net_pca, learn_dictionary
 
 
@@ -108,7 +108,7 @@ class SparsePCA(InvertibleTransformer):
         if k > n:
             require_moments(k, X)
         # Both objectives see X only through X'X, so a root of that stands in for the rows.
-        rows, axes = root(sample.covariance) * n**0.5, sample.covariance.spectrum(k)[1]
+        rows, axes = Whitening(sample.covariance).root() * n**0.5, sample.covariance.spectrum(k)[1]
         if len(axes) == 0:
             self._solved_directly(0.0)
             self._publish(X, sample, rows, axes, k)

@@ -42,6 +42,21 @@ def test_cholesky_agrees_with_the_eigenvectors(kind, rank, by_cholesky):
     assert_close(F.T @ F, axes.T * values @ axes)
 
 
+@pytest.mark.parametrize("kind", ["full rank", "a constant", "dependent", "indicators"])
+@pytest.mark.parametrize("asked", [1e-9, 0.3, 1.0, "auto"])
+def test_shrunk_rows_invert_the_shrunk_correlations_within_their_span(kind, asked):
+    X = table(kind)
+    white, live = Whitening(describe(X).covariance), np.ptp(X, axis=0) > 0
+    R, d, a = np.corrcoef(X[:, live].T), live.sum(), white.shrinkage(asked, 600, False)
+    if asked == "auto":
+        assert_close(a, (np.sum(R**2) + d**2) / (601 * (np.sum(R**2) - d)))
+    values, axes = (part[..., -white.rank :] for part in np.linalg.eigh(R))
+    W = white.rows(a) * white.deviations
+    assert W.shape == (white.rank, 40)
+    assert not W[:, ~live].any()
+    assert_close(W[:, live].T @ W[:, live], axes / ((1 - a) * values + a) @ axes.T, 1e-7)
+
+
 def test_signal_where_there_is_no_noise_is_kept():
     X = table("dependent")
     inside, outside = X[:2] - X[2:4], np.eye(40)[[5]] * X[:, 5].std()
