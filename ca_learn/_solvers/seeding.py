@@ -11,10 +11,12 @@ from ca_learn._core.backend import (
     at_least,
     beside,
     cast,
+    count,
     dense,
     double,
     float_type,
     group_sums,
+    is_dask,
     less_row,
     namespace,
     reciprocal,
@@ -55,6 +57,14 @@ def _sample(
     size, favour = _sample_size(k), None if seeds is None else importance
     drawn = draw_rows(points.X, points.weights, size, rng, favour, order)
     return Points(unit_rows(drawn.rows) if points.spherical else drawn.rows, drawn.weights)
+
+
+def _is_whole(sample: Points, points: Points, k: int) -> bool:
+    """Whether every row was drawn, and would be if its weight stood for copies."""
+    n, total = sample.X.shape[0], float(namespace(sample.weights).sum(sample.weights))
+    if total > _sample_size(k) + 0.5 or is_dask(points.weights):
+        return False
+    return n == (points.X.shape[0] if points.weights is None else count(points.weights > 0))
 
 
 def _safe_origin(sample: Points) -> Array:
@@ -192,8 +202,9 @@ def _seed_and_merge(points: Points, k: int, rng: np.random.Generator, order: Arr
     sample = _sample(points, k, rng, order=order)
     origin = _safe_origin(sample)
     shift = 0.0 if origin is None else origin
-    seeds = _greedy_seeds(_about(origin, sample), k, rng)
-    sample = _about(origin, _sample(points, k, rng, seeds + shift, order))
+    seeds = _greedy_seeds(sample := _about(origin, sample), k, rng)
+    if not _is_whole(sample, points, k):
+        sample = _about(origin, _sample(points, k, rng, seeds + shift, order))
     seeds = _greedy_seeds(sample, k // 2 + 1, rng, seeds)
     merged = merge_down(*_settle(sample, seeds, k), k)[0]
     return run(k_means(sample, merged, 1e-3), 5).state + shift
