@@ -132,9 +132,10 @@ def check_values(
         message = nan_error() if nan_error else ""
         check = partial(_checked_chunk, name=name, message=message)
         return X.map_blocks(check, meta=X._meta), False
-    if type(X) is np.ndarray and X.size <= 2**17 and can_be_squared(sum_of_squares(X), X, fitting):
-        return X, False  # on a small table, cutting blocks would take longer than the check
     values = X.data if sparse.issparse(X) else X
+    small = type(values) is np.ndarray and values.size <= 2**17
+    if small and can_be_squared(sum_of_squares(values), values, fitting):
+        return X, False  # cutting blocks would take longer than the check
     if not on_device(X) and values.flags.f_contiguous:
         values = values.T
     xp = namespace(values)

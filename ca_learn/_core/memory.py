@@ -32,7 +32,8 @@ def available_bytes() -> int:
 
 
 def fits_in_memory(n_doubles: float) -> bool:
-    return n_doubles < 2**22 or 8 * n_doubles <= available_bytes()
+    """Asking takes up to a millisecond, so 128 MB are taken for granted."""
+    return n_doubles < 2**24 or 8 * n_doubles <= available_bytes()
 
 
 def require_square(size: int, copies: float, X: Array, way_out: str) -> None:
