@@ -32,7 +32,8 @@ from ca_learn._core.backend import (
 from ca_learn._core.moments import Moments
 from ca_learn._core.sample import Sample, choose_route, describe_for_axes, from_moments
 from ca_learn._solvers import principal
-from ca_learn._solvers.incomplete import Incomplete, incomplete_em
+from ca_learn._solvers.incomplete import Incomplete
+from ca_learn._solvers.incomplete_em import incomplete_ppca
 from ca_learn._solvers.linear_gaussian import LinearGaussian, overall_scale
 from ca_learn._solvers.rotation import explained_variances, rotation_matrix
 
@@ -199,7 +200,7 @@ class PCA(SubspaceModel):
             pca._publish(data.X, pca._chosen(found, n, d), n, mean, scale, 0 * mean, eps)
 
         self.svd_solver_ = "em"
-        steps = incomplete_em(data, unit, k, 1e-12, self.tol, isotropic=True, center=self.center)
+        steps = incomplete_ppca(data, unit, k, self.tol, self.center)
         self._iterate([self._in_units(steps, data.log_scales(unit))], publish)
 
     def _publish(

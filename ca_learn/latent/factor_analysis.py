@@ -25,7 +25,8 @@ from ca_learn._core.sample import Sample, describe, from_moments
 from ca_learn._core.whitening import Whitening
 from ca_learn._solvers import inference
 from ca_learn._solvers.factor import canonical, factor_analysis
-from ca_learn._solvers.incomplete import Incomplete, incomplete_em
+from ca_learn._solvers.incomplete import Incomplete
+from ca_learn._solvers.incomplete_em import incomplete_factors
 from ca_learn._solvers.linear_gaussian import LinearGaussian, units_of
 from ca_learn._solvers.rotation import explained_variances, rotation_matrix
 
@@ -159,8 +160,9 @@ class FactorAnalysis(GaussianModel):
         deviations = namespace(data.X).sqrt(data.variances)
         unit = units_of(deviations)
         filled = data.filled(deviations, describe)
-        k = self._count(filled.scaled(reciprocal(filled.deviations())), data.n)
-        steps = incomplete_em(data, unit, k, self.min_uniqueness, self.tol, isotropic=False)
+        R = filled.scaled(reciprocal(filled.deviations()))
+        k = self._count(R, data.n)
+        steps = incomplete_factors(data, unit, R, k, self.min_uniqueness, self.tol)
         self._iterate(
             [self._in_units(steps, data.log_scales(unit))],
             lambda fa, model: fa._publish(data.X, data.mean, deviations, model),

@@ -7,7 +7,8 @@ from ca_learn._base.parameters import RandomState, component_count, generator, o
 from ca_learn._core.backend import Array, like, namespace, precision, reciprocal
 from ca_learn._core.sample import Sample, describe_for_axes
 from ca_learn._solvers.factor import em
-from ca_learn._solvers.incomplete import Incomplete, incomplete_em
+from ca_learn._solvers.incomplete import Incomplete
+from ca_learn._solvers.incomplete_em import incomplete_ppca
 from ca_learn._solvers.linear_gaussian import LinearGaussian, overall_scale
 from ca_learn._solvers.principal import Axes, axes_of_model, isotropic_noise, principal_axes
 
@@ -112,7 +113,7 @@ class PPCA(SubspaceModel):
 
     def _solve_incomplete(self, data: Incomplete) -> None:
         k, unit = self._count(data.n, data.X.shape[1]), overall_scale(data.variances)
-        steps = incomplete_em(data, unit, k, 1e-12, self.tol, isotropic=True)
+        steps = incomplete_ppca(data, unit, k, self.tol)
         self._iterate(
             [self._in_units(steps, data.log_scales(unit))],
             lambda ppca, model: ppca._publish_em(data.X, data.mean, model, unit),

@@ -5,9 +5,17 @@ import pytest
 from scipy.optimize import minimize
 from scipy.stats import multivariate_normal
 from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 
 import ca_learn as ca
-from tests.helpers import assert_close, assert_never_rises, name_of, small, taking, with_gaps
+from tests.helpers import (
+    assert_close,
+    assert_never_rises,
+    name_of,
+    small,
+    taking,
+    with_gaps,
+)
 
 IMPUTERS = [
     ca.PCA(3),
@@ -61,6 +69,27 @@ def test_em_maximises_the_likelihood_of_the_observed_entries(cls):
     model = cls(1, tol=1e-11).fit(X + 1e6)
     assert_close([-model.score(X + 1e6), model.loss_curve_[-1]], [best.fun] * 2, 1e-8)
     np.testing.assert_allclose(model.mean_ - 1e6, best.x[4:8], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("load", "k"), [(load_wine, 5), (load_breast_cancer, 3), (load_breast_cancer, 6)]
+)
+def test_one_gap_leaves_the_factors_on_the_same_peak(load, k):
+    X = load().data
+    gappy = X.copy()
+    gappy[7, 4] = np.nan
+    whole, model = ca.FactorAnalysis(k).fit(X), ca.FactorAnalysis(k).fit(gappy)
+    assert model.score(gappy) > whole.score(gappy) - 1e-4
+    np.testing.assert_allclose(model.uniquenesses_, whole.uniquenesses_, atol=0.02)
+
+
+@pytest.mark.parametrize("share", [0.05, 0.3])
+def test_with_gaps_a_heywood_case_reaches_the_floor(share):
+    gappy = with_gaps(load_iris().data, share)
+    model = ca.FactorAnalysis(1).fit(gappy)
+    assert_never_rises(model.loss_curve_)
+    assert model.n_iter_ < 100
+    assert model.uniquenesses_[2] == pytest.approx(model.min_uniqueness)
 
 
 def test_pca_reports_the_axes_of_ppca():
