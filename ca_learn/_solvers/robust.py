@@ -43,21 +43,20 @@ def pursuit(X: Array, alpha: float, tol: float) -> Steps:
     values, seen = split_gaps(X)
     costs = alpha if seen.all() else alpha * seen
     typical = np.median(np.abs(values[values != 0])) if values.any() else 1.0
-    step, size = 0.25 / typical, np.linalg.norm(values.clip(-10 * typical, 10 * typical)) + 1e-300
-    # With the scaled multiplier U = clip(V), the errors are V - U: one array holds both.
-    V, scores = values, np.zeros((len(X), 0))
-    U = V.clip(-costs / step, costs / step)
-    E = V - U
+    size = np.linalg.norm(values.clip(-10 * typical, 10 * typical)) + 1e-300
+    # An entry moves by about 1 / step at a time, so the first step must suit the large ones.
+    step, scores = 0.25 / (np.abs(values).mean() or 1.0), np.zeros((len(X), 0))
+    # U is the scaled multiplier. `kept` is X - E, in which a huge error would cancel.
+    kept = values.clip(-costs / step, costs / step)
+    U = kept.copy()
     while True:
-        target = values - E
-        target += U
-        scores, axes, nuclear = _shrink_singular_values(target, 1 / step, scores.shape[1])
-        misfit = values - scores @ axes
-        V = misfit + U
-        U, previous_U = V.clip(-costs / step, costs / step), U
-        E, previous_E = np.subtract(V, U, out=V), E
-        primal = np.linalg.norm(np.subtract(U, previous_U, out=previous_U)) / size
-        dual = np.linalg.norm(np.subtract(E, previous_E, out=previous_E)) / (
+        scores, axes, nuclear = _shrink_singular_values(kept + U, 1 / step, scores.shape[1])
+        misfit = values - (Y := scores @ axes)
+        U, previous = (misfit + U).clip(-costs / step, costs / step), U
+        change = np.subtract(U, previous, out=previous)
+        kept, previous = np.add(Y, change, out=Y), kept
+        primal = np.linalg.norm(change) / size
+        dual = np.linalg.norm(np.subtract(kept, previous, out=previous)) / (
             np.linalg.norm(U) + 1e-300
         )
         loss = nuclear + float(np.sum(np.abs(misfit, out=misfit) * costs))

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.datasets import load_breast_cancer, load_wine
 
 from ca_learn import PCA, RobustPCA
 from ca_learn._solvers.robust import reweighted_scores
@@ -46,6 +47,17 @@ def test_pursuit_reaches_the_optimum_of_plain_admm():
     assert RobustPCA().fit(X).loss_curve_[-1] == pytest.approx(
         np.linalg.norm(Y, "nuc") + alpha * np.abs(X - Y).sum(), rel=1e-4
     )
+
+
+def test_pursuit_is_not_spoilt_by_a_huge_fill_value():
+    clean, X = corrupted(150, 100)
+    X[3, 5] = 9.97e36
+    assert_close(RobustPCA().fit(X).low_rank_, clean, 1e-5)
+
+
+@pytest.mark.parametrize("load", [load_wine, load_breast_cancer])
+def test_pursuit_converges_on_columns_in_different_units(load):
+    assert RobustPCA(max_iter=2500).fit(load().data).converged_
 
 
 def test_the_bounded_loss_falls_at_fixed_scales_and_is_near_pca_on_clean_data():
