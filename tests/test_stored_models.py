@@ -1,6 +1,7 @@
 """Models that users stored must open in every later release.
 
-The files under data/format_1 are never regenerated: if one fails to load, write a migration.
+The models under data/format_1 are never regenerated: if one fails to load, write a migration.
+Beside each are its results; those of RobustPCA are the optimum by `scipy.optimize.linprog`.
 `python -m tests.test_stored_models` adds the files that a new estimator lacks.
 """
 

@@ -151,7 +151,7 @@ def masked_grams(rows: Array) -> Product:
     xp, (k, d) = namespace(rows), rows.shape
     if d * k * k > 2**24:
         return lambda mask: stack(
-            [((rows * mask[i, :]) @ rows.T)[None, ...] for i in range(mask.shape[0])]
+            [((part := rows * mask[i, :] ** 0.5) @ part.T)[None, ...] for i in range(mask.shape[0])]
         )
     pairs = xp.reshape(rows[:, None, :] * rows, (k * k, d)).T
     return lambda mask: xp.reshape(long_product(mask, pairs), (mask.shape[0], k, k))

@@ -10,6 +10,7 @@ from ca_learn._core.gram import gram
 from ca_learn._core.iteration import Step, Steps, settle_rows
 from ca_learn._core.products import split_gaps
 from ca_learn._core.reduced_rank import leading_directions
+from ca_learn._solvers.deviations import least_deviations
 from ca_learn._solvers.reweighted import solve_rows
 
 _BALANCE = 3e-3  # the relative dual residual; the objective is then good to about its square
@@ -66,36 +67,6 @@ def pursuit(X: Array, alpha: float, tol: float) -> Steps:
         # A longer step enforces Y + E = X sooner, but too early it would freeze the split.
         if dual <= max(_BALANCE, primal):
             step, U = step * 1.5, U / 1.5
-
-
-def least_deviations(X: Array, axes: Array) -> Array:
-    """Each row's coordinates on orthonormal axes with the least absolute error, by ADMM."""
-    (values, seen), k = split_gaps(X), len(axes)
-    unit = (
-        np.abs(values).sum(axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
-        + 1e-300
-    )
-
-    def update(state: Array, values: Array, seen: Array) -> tuple[Array, Array]:
-        z, threshold, U = np.split(state, [k, k + 1], axis=1)
-        start, misfit = z, values - z @ axes
-        for _ in range(10):
-            U, previous = (misfit + U).clip(-threshold * seen, threshold * seen), U
-            move = (2 * U - previous) @ axes.T
-            z, misfit = z + move, misfit - move @ axes
-        # The threshold follows the errors down, as far as the typical one.
-        typical = (
-            np.sqrt(np.abs(misfit) * seen).sum(axis=1, keepdims=True) ** 2
-            / np.maximum(seen.sum(axis=1, keepdims=True), 1) ** 2
-        )
-        lowered = np.clip(typical / 10, threshold / 2, threshold) + 1e-300
-        change = squared_norms(z - start) + squared_norms(U - previous)
-        return np.hstack([z, lowered, U * (lowered / threshold)]), change > 1e-14 * (
-            squared_norms(z) * 1e-4 + 1e2 * typical[:, 0] ** 2 * X.shape[1]
-        )
-
-    start = np.hstack([np.zeros((len(X), k)), np.ones((len(X), 1)), 0 * values])
-    return settle_rows(update, start, values / unit, seen, max_iter=100)[:, :k] * unit
 
 
 def _weights(errors: Array, seen: Array, scales: Array) -> Array:

@@ -11,6 +11,7 @@ from ca_learn._core.backend import Array, double, like, pad_rows, precision
 from ca_learn._core.blocks import map_rows
 from ca_learn._core.conventions import fix_signs
 from ca_learn._solvers import robust
+from ca_learn._solvers.deviations import least_deviations
 from ca_learn._solvers.robust import LowRank
 
 
@@ -138,13 +139,16 @@ class RobustPCA(InvertibleTransformer):
 
         def of_block(block: Array) -> Array:
             if scales is None:
-                return like(robust.least_deviations(block - mean, axes), block)
+                return like(least_deviations(block - mean, axes), block)
             return like(robust.reweighted_scores(block - mean, axes, scales), block)
 
-        return map_rows(of_block, X, width=4 * X.shape[1])
+        return map_rows(of_block, X, width=4 * X.shape[1], min_rows=len(axes))
 
     def transform(self, X: Array) -> Array:
         """Return each row's coordinates, by a regression that ignores its gross errors.
+
+        A row takes some tens of steps of ``n_features * n_components**2``, so with hundreds of
+        components it pays to ask for fewer.
 
         Parameters
         ----------

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from scipy.optimize import linprog
 from sklearn.datasets import load_breast_cancer, load_wine
 
 from ca_learn import PCA, RobustPCA
+from ca_learn._solvers.deviations import least_deviations
 from ca_learn._solvers.robust import reweighted_scores
 from tests.helpers import assert_close, assert_never_rises, assert_same_span, low_rank, with_gaps
 
@@ -52,12 +54,34 @@ def test_pursuit_reaches_the_optimum_of_plain_admm():
 def test_pursuit_is_not_spoilt_by_a_huge_fill_value():
     clean, X = corrupted(150, 100)
     X[3, 5] = 9.97e36
-    assert_close(RobustPCA().fit(X).low_rank_, clean, 1e-5)
+    model = RobustPCA().fit(X)
+    assert_close(model.low_rank_, clean, 1e-5)
+    assert_close(model.inverse_transform(model.transform(X)), clean, 1e-5)
 
 
 @pytest.mark.parametrize("load", [load_wine, load_breast_cancer])
 def test_pursuit_converges_on_columns_in_different_units(load):
     assert RobustPCA(max_iter=2500).fit(load().data).converged_
+
+
+@pytest.mark.parametrize("share", [0, 0.2])
+@pytest.mark.parametrize("load", [load_wine, load_breast_cancer])
+def test_least_deviations_reach_the_optimum_of_the_linear_programme(load, share):
+    X = load().data
+    axes, rows = PCA(7, center=False).fit(X).components_, with_gaps(X[:20], share)
+    for x, z in zip(rows, least_deviations(rows, axes), strict=True):
+        seen = ~np.isnan(x)
+        dual = linprog(-x[seen], A_eq=axes[:, seen], b_eq=np.zeros(7), bounds=(-1, 1))
+        assert np.nansum(np.abs(x - z @ axes)) == pytest.approx(-dual.fun, rel=1e-6, abs=1e-6)
+
+
+def test_least_deviations_of_rows_that_say_little():
+    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(8, 3)))[0].T
+    rows = np.full((3, 8), np.nan)
+    rows[1], rows[2, :2] = 0, [1, 2]
+    scores = least_deviations(rows, axes)
+    assert not scores[:2].any()
+    assert_close((scores[2] @ axes)[:2], [1, 2])
 
 
 def test_the_bounded_loss_falls_at_fixed_scales_and_is_near_pca_on_clean_data():
