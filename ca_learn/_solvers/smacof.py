@@ -7,7 +7,9 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from ca_learn._core.backend import Array, positive_solver, squared_norms
 from ca_learn._core.blocks import add
 from ca_learn._core.iteration import Steps, accelerate, settle_rows
+from ca_learn._core.products import split_gaps
 from ca_learn._core.threads import even_slices, parallel_fold
+from ca_learn._solvers.reweighted import solve_rows
 
 
 def _ratios(targets: Array, distances: Array) -> Array:
@@ -90,13 +92,9 @@ def smacof(
 
 
 def place(targets: Array, Z: Array) -> Array:
-    """Minimise each new point's own stress; NaN targets are left out."""
-    seen = ~np.isnan(targets)
-    targets = np.where(seen, targets, 0)
+    """Minimise each new point's own stress, from two starts; NaN targets are left out."""
+    targets, seen = split_gaps(targets)
     shares = seen / np.maximum(seen.sum(axis=1, keepdims=True), 1)
-    closeness = seen / (targets**2 + 1e-300 + 1e-24 * targets.max(axis=1, keepdims=True) ** 2)
-    closeness = (closeness / (closeness.max(axis=1, keepdims=True) + 1e-300)) ** 2
-    start = closeness @ Z / (closeness.sum(axis=1, keepdims=True) + 1e-300)
     allowed = 1e-14 * squared_norms(Z).mean()
 
     def update(points: Array, pull: Array, middle: Array) -> tuple[Array, Array]:
@@ -104,4 +102,27 @@ def place(targets: Array, Z: Array) -> Array:
         moved = middle + ratios.sum(axis=1, keepdims=True) * points - ratios @ Z
         return moved, squared_norms(moved - points) > allowed
 
-    return settle_rows(update, start, targets * shares, shares @ Z, max_iter=1000)
+    def from_start(start: Array) -> tuple[Array, Array]:
+        points = settle_rows(update, start, targets * shares, shares @ Z, max_iter=1000)
+        return points, np.vecdot(shares, (cdist(points, Z) - targets) ** 2)[:, None]
+
+    near, near_stress = from_start(_among_the_closest(targets, shares, Z))
+    other, other_stress = from_start(_trilaterated(targets, shares, Z))
+    return np.where(other_stress < (1 - 1e-6) * near_stress, other, near)
+
+
+def _among_the_closest(targets: Array, shares: Array, Z: Array) -> Array:
+    closeness = shares / (targets**2 + 1e-300 + 1e-24 * targets.max(axis=1, keepdims=True) ** 2)
+    closeness = (closeness / (closeness.max(axis=1, keepdims=True) + 1e-300)) ** 2
+    return closeness @ Z / (closeness.sum(axis=1, keepdims=True) + 1e-300)
+
+
+def _trilaterated(targets: Array, shares: Array, Z: Array) -> Array:
+    """Squared distances are linear in z and |z|^2.
+
+    Their fit finds the right side of a thin embedding, which the steps could not cross.
+    """
+    design = np.vstack([Z.T, np.ones(len(Z))])
+    return solve_rows(shares, design, shares * (squared_norms(Z) - targets**2) @ design.T / 2)[
+        :, :-1
+    ]

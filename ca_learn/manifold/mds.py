@@ -185,7 +185,7 @@ class MDS(DistanceEstimator):
                 yield rng.standard_normal((len(D), k)) * size * unit
 
     def transform(self, X: Array) -> Array:
-        """Place each new row where its own stress is least, the training rows staying fixed.
+        """Place each new row at a minimum of its own stress, the training rows staying fixed.
 
         Parameters
         ----------

@@ -60,3 +60,12 @@ def test_a_new_row_minimises_its_own_stress():
             lambda z, e=row: np.sum((cdist([z], model.embedding_) - e) ** 2), placed + 0.1
         )
         np.testing.assert_allclose(placed, best.x, atol=1e-3)
+
+
+@pytest.mark.parametrize("units", [1e-9, 1, 1e9])
+def test_a_new_row_lands_on_the_right_side_of_a_thin_embedding(units):
+    rows = np.random.default_rng(0).normal(size=(150, 3)) * [100, 10, 1] * units
+    model = MDS(3).fit(rows[:100])
+    assert_close(
+        cdist(model.transform(rows[100:]), model.embedding_), cdist(rows[100:], rows[:100]), 1e-6
+    )
