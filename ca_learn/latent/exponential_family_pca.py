@@ -13,8 +13,11 @@ from ca_learn._core.backend import Array, double, like, precision
 from ca_learn._core.blocks import map_rows
 from ca_learn._core.conventions import fix_signs
 from ca_learn._core.distances import unit_rows
+from ca_learn._core.iteration import run
 from ca_learn._solvers import exponential
 from ca_learn._solvers.exponential import FAMILIES, Factors
+from ca_learn._solvers.incomplete import Incomplete
+from ca_learn._solvers.incomplete_em import incomplete_ppca
 
 
 class ExponentialFamilyPCA(Transformer):
@@ -33,7 +36,8 @@ class ExponentialFamilyPCA(Transformer):
         Real values, values in [0, 1], or counts.
     alpha : float or "auto", default="auto"
         The ridge r, which keeps the factors finite. "auto" is 2 for binary data and counts,
-        and 0 for "gaussian", which is then PCA.
+        and 0 for "gaussian", which is then PCA. Least squares would overfit gaps, so with them
+        it is a third of the noise's singular value, :math:`\sigma \sqrt{n}`, by :class:`PPCA`.
     tol : float, default=1e-8
         Stop when a cycle lowers the objective per entry by less; for "gaussian", in units of
         the data's variance.
@@ -107,7 +111,7 @@ class ExponentialFamilyPCA(Transformer):
         -------
         self
         """
-        X = self._check_fit_with_gaps(X)[0]
+        X, gaps = self._check_fit_with_gaps(X)
         self._require_columns(X)
         require_rows(len(X), 2, "a variance")
         k = component_count(self.n_components, 2, X.shape[1], len(X), "min(n_samples, n_features)")
@@ -117,6 +121,9 @@ class ExponentialFamilyPCA(Transformer):
         if gaussian:
             origin = np.nanmean(rows, axis=0)
             unit = float(np.sqrt(np.nanvar(rows, axis=0).mean())) or 1.0
+        if gaussian and gaps and self.alpha == "auto":
+            ppca = incomplete_ppca(Incomplete.of(rows, None), 0 * origin + unit, k, 1e-6)
+            self.alpha_ = unit * float(run(ppca, 100).state.noise[0] * len(X)) ** 0.5 / 3
 
         def publish(model: ExponentialFamilyPCA, found: Factors) -> None:
             _, W, b = exponential.balanced(found)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.special import expit
+from sklearn.datasets import load_iris
 
 from ca_learn import PCA, ExponentialFamilyPCA
 from tests.helpers import assert_close, assert_never_rises, low_rank, with_gaps
@@ -58,3 +59,11 @@ def test_values_outside_the_family_are_refused():
         ExponentialFamilyPCA(family="bernoulli").fit(planted("poisson"))
     with pytest.raises(ValueError, match="Negative"):
         ExponentialFamilyPCA(family="poisson").fit(-planted("poisson"))
+
+
+@pytest.mark.parametrize("k", [2, 3])
+@pytest.mark.parametrize("units", [1e-6, 1, 1e6])
+def test_gaussian_gaps_are_filled_better_than_by_the_means(k, units):
+    gappy = with_gaps(X := units * load_iris().data, 0.1)
+    errors = (ExponentialFamilyPCA(k).fit(gappy).impute(gappy) - X) / X.std(axis=0)
+    assert np.sqrt(np.mean(errors[np.isnan(gappy)] ** 2)) < 0.6
