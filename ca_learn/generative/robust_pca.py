@@ -7,7 +7,7 @@ import numpy as np
 from ca_learn._base.estimator import fitting
 from ca_learn._base.linear import InvertibleTransformer, reconstruct
 from ca_learn._base.parameters import NONE, component_count, number, one_of, require_rows
-from ca_learn._core.backend import Array, double, like, pad_rows, precision
+from ca_learn._core.backend import Array, double, like, pad_rows, precision, reciprocal
 from ca_learn._core.blocks import map_rows
 from ca_learn._core.conventions import fix_signs
 from ca_learn._solvers import robust
@@ -99,13 +99,16 @@ class RobustPCA(InvertibleTransformer):
         require_rows(len(X), 2, "a low-rank fit")
         k = component_count(self.n_components, 2, X.shape[1], len(X), "min(n_samples, n_features)")
         if self.method == "pursuit":
-            steps = robust.pursuit(double(X), self.alpha or max(X.shape) ** -0.5, self.tol)
+            steps = robust.pursuit(double(X), self._alpha_for(X), self.tol)
         elif self.alpha is None:
             steps = robust.m_estimator(double(X), k, self.tol)
         else:
             raise ValueError("alpha is used only by method='pursuit'. Leave it as None.")
         self._iterate([steps], lambda model, found: model._publish(X, found, k))
         return self
+
+    def _alpha_for(self, X: Array) -> float:
+        return self.alpha or max(X.shape) ** -0.5
 
     def _publish(self, X: Array, found: LowRank, k: int) -> None:
         scores, W, mean, scales = found
@@ -136,11 +139,18 @@ class RobustPCA(InvertibleTransformer):
 
     def _scores(self, X: Array) -> Array:
         axes, mean, scales = self._fitted
+        ridge = reciprocal(self._alpha_for(self.low_rank_) * double(self.singular_values_))
 
         def of_block(block: Array) -> Array:
-            if scales is None:
-                return like(least_deviations(block - mean, axes), block)
-            return like(robust.reweighted_scores(block - mean, axes, scales), block)
+            if scales is not None:
+                return like(robust.reweighted_scores(block - mean, axes, scales), block)
+            # Gaps can leave an axis unseen, and pursuit's own penalty then holds its score.
+            rows, gappy = block - mean, np.isnan(block).any(axis=1)
+            scores = np.empty((len(block), len(axes)), block.dtype)
+            for some, penalty in (~gappy, 0.0), (gappy, ridge):
+                if some.any():
+                    scores[some] = least_deviations(rows[some], axes, penalty)
+            return scores
 
         return map_rows(of_block, X, width=4 * X.shape[1], min_rows=len(axes))
 
@@ -148,7 +158,8 @@ class RobustPCA(InvertibleTransformer):
         """Return each row's coordinates, by a regression that ignores its gross errors.
 
         A row takes some tens of steps of ``n_features * n_components**2``, so with hundreds of
-        components it pays to ask for fewer.
+        components it pays to ask for fewer. For "pursuit", a row with gaps is shrunk as those of
+        `low_rank_` are.
 
         Parameters
         ----------

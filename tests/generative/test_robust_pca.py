@@ -75,6 +75,14 @@ def test_least_deviations_reach_the_optimum_of_the_linear_programme(load, share)
         assert np.nansum(np.abs(x - z @ axes)) == pytest.approx(-dual.fun, rel=1e-6, abs=1e-6)
 
 
+@pytest.mark.parametrize("load", [load_wine, load_breast_cancer])
+def test_pursuit_fills_a_training_row_as_its_low_rank_does(load):
+    gappy = with_gaps(X := load().data, 0.1)
+    model = RobustPCA().fit(gappy)
+    errors = (model.impute(gappy) - model.low_rank_) / X.std(axis=0)
+    assert np.median(np.abs(errors[np.isnan(gappy)])) < 0.01
+
+
 def test_least_deviations_of_rows_that_say_little():
     axes = np.linalg.qr(np.random.default_rng(0).normal(size=(8, 3)))[0].T
     rows = np.full((3, 8), np.nan)
