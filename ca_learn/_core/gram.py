@@ -35,11 +35,11 @@ def cross_products(rows: Array, diagonal: bool = False) -> Array:
 def _pays_to_skip_zeros(rows: Array) -> bool:
     """Whether the rows are too empty for BLAS, and too full for a product of sparse matrices."""
     n, d = rows.shape
-    if on_device(rows) or min(n, d) < 128 or n * d * d < 2**27:
-        return False
+    if on_device(rows) or min(n, d) < 128 or n * d * d < 2**29:
+        return False  # too little to repay loading Numba
     if sparse.issparse(rows):
         return rows.nnz > 0.07 * n * d
-    # An entry costs under twice what it does in BLAS, or three times with the widest registers.
+    # An entry costs under twice what it does in BLAS with AVX2; the rest allows for AVX-512.
     return np.mean(rows[:: n // 32] != 0) < 1 / 3
 
 

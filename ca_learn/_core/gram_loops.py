@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 from ca_learn._core.compiled import compiled
 from ca_learn._core.sparse_loops import add_in_registers
 
-_STRIP = 112
+_STRIP = 112  # 28 KB of a panel; a row within it is numbered by an int8
 
 
 @intrinsic

@@ -18,7 +18,7 @@ def mostly_zeros(n, d):
 
 @pytest.mark.parametrize("hold", [np.ascontiguousarray, np.asfortranarray, sparse.csr_array])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-6), (np.float64, 1e-14)])
-@pytest.mark.parametrize("shape", [(1501, 333), (129, 1100), (1120, 384)])
+@pytest.mark.parametrize("shape", [(2101, 533), (129, 2100), (1120, 704)])
 def test_skipping_zeros_loses_nothing(hold, dtype, tolerance, shape):
     rows = mostly_zeros(*shape).astype(dtype)
     assert _pays_to_skip_zeros(hold(rows))
@@ -29,7 +29,8 @@ def test_skipping_zeros_loses_nothing(hold, dtype, tolerance, shape):
 
 @pytest.mark.parametrize(("bad", "named"), [(np.nan, "NaN"), (np.inf, "infinity")])
 def test_a_bad_value_among_zeros_is_refused(bad, named):
-    X = mostly_zeros(1501, 333)
+    X = mostly_zeros(1301, 700)
     X[777, 50] = bad
+    assert _pays_to_skip_zeros(X)
     with pytest.raises(ValueError, match=named):
         ca.OCA().fit(X)
