@@ -69,9 +69,21 @@ def pursuit(X: Array, alpha: float, tol: float) -> Steps:
             step, U = step * 1.5, U / 1.5
 
 
-def _weights(errors: Array, seen: Array, scales: Array) -> Array:
-    """Geman and McClure's loss e^2 / (e^2 + s^2) lies under the parabola with this curvature."""
-    return seen * (scales / (errors**2 + scales**2)) ** 2
+def pursuit_scores(X: Array, axes: Array, ridge: Array) -> Array:
+    """By least absolute errors. Gaps can leave an axis unseen, so rows with gaps take the ridge."""
+    scores, gappy = np.empty((len(X), len(axes))), np.isnan(X).any(axis=1)
+    for some, penalty in (~gappy, 0.0), (gappy, ridge):
+        if some.any():
+            scores[some] = least_deviations(X[some], axes, penalty)
+    return scores
+
+
+def _weights(errors: Array, seen: Array, scales: Array, reach: Array) -> Array:
+    """Geman and McClure's loss e^2 / (e^2 + s^2) lies under the parabola with this curvature.
+
+    A gap costs (e / reach)^2 from its column's middle, or a row with few entries could go anywhere.
+    """
+    return np.where(seen > 0, scales / (errors**2 + scales**2), 1 / reach) ** 2
 
 
 def _scales(errors: Array, seen: Array, floor: float) -> Array:
@@ -91,19 +103,22 @@ def m_estimator(X: Array, k: int, tol: float) -> Steps:
     values, seen = split_gaps(X - middle)
     unit = np.median(np.abs(values[values != 0])) if values.any() else 1.0
     values, ones = values / unit, np.ones(len(X))
-    clipped = values.clip(-(bound := 2 * _scales(values, seen, 1e-6)), bound)
+    reach = _scales(values, seen, 1e-6)
+    clipped = values.clip(-2 * reach, 2 * reach)
     W, mean = pad_rows(leading_directions(clipped, k)[1], k), 0 * middle
     Z = clipped @ W.T
     errors, loss = values - Z @ W, np.inf
     scales, annealing = 3 * _scales(errors, seen, 1e-6), True
     while True:
-        weights = _weights(errors, seen, scales)
+        weights = _weights(errors, seen, scales, reach)
         Z = solve_rows(weights, W, (weights * (values - mean)) @ W.T)
-        weights, design = _weights(values - mean - Z @ W, seen, scales).T, np.vstack([Z.T, ones])
+        weights = _weights(values - mean - Z @ W, seen, scales, reach).T
+        design = np.vstack([Z.T, ones])
         both = solve_rows(weights, design, (weights * values.T) @ design.T)
         W, mean = both[:, :k].T, both[:, k]
         errors = values - mean - Z @ W
-        loss, previous = float(np.sum(seen * errors**2 / (errors**2 + scales**2))), loss
+        losses = errors**2 / np.where(seen > 0, errors**2 + scales**2, reach**2)
+        loss, previous = float(losses.sum()), loss
         yield Step(
             LowRank(Z * unit, W, middle + mean * unit, scales * unit),
             loss,
@@ -114,11 +129,11 @@ def m_estimator(X: Array, k: int, tol: float) -> Steps:
             annealing, scales, loss = bool(np.mean(lowered / scales) < 0.999), lowered, np.inf
 
 
-def reweighted_scores(X: Array, axes: Array, scales: Array) -> Array:
+def reweighted_scores(X: Array, axes: Array, scales: Array, reach: Array) -> Array:
     """Each centred row's z under the M-estimator's loss, from its least absolute errors."""
 
     def update(Z: Array, values: Array, seen: Array) -> tuple[Array, Array]:
-        weights = _weights(values - Z @ axes, seen, scales)
+        weights = _weights(values - Z @ axes, seen, scales, reach)
         new = solve_rows(weights, axes, (weights * values) @ axes.T)
         return new, squared_norms(new - Z) > 1e-18 * squared_norms(new)
 

@@ -1,5 +1,6 @@
 """PCA that gross errors in single entries do not disturb."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,6 @@ from ca_learn._core.backend import Array, double, like, pad_rows, precision, rec
 from ca_learn._core.blocks import map_rows
 from ca_learn._core.conventions import fix_signs
 from ca_learn._solvers import robust
-from ca_learn._solvers.deviations import least_deviations
 from ca_learn._solvers.robust import LowRank
 
 
@@ -20,7 +20,8 @@ class RobustPCA(InvertibleTransformer):
 
     That is principal component pursuit, which is convex, finds the rank itself and does not
     centre. ``method="m_estimator"`` instead fits a mean and `n_components` axes under the
-    bounded loss :math:`e^2 / (e^2 + s_j^2)`. NaN marks a missing value.
+    bounded loss :math:`e^2 / (e^2 + s_j^2)`. NaN marks a missing value; the M-estimator
+    pulls its fit gently toward the middle of its column.
 
     Parameters
     ----------
@@ -139,18 +140,16 @@ class RobustPCA(InvertibleTransformer):
 
     def _scores(self, X: Array) -> Array:
         axes, mean, scales = self._fitted
-        ridge = reciprocal(self._alpha_for(self.low_rank_) * double(self.singular_values_))
+        singular = double(self.singular_values_)
+        if scales is None:
+            ridge = reciprocal(self._alpha_for(self.low_rank_) * singular)
+            solve = partial(robust.pursuit_scores, axes=axes, ridge=ridge)
+        else:  # four deviations of a column, as a scale is four of its noise
+            reach = scales + 4 * np.sqrt(singular**2 @ axes**2 / len(self.low_rank_))
+            solve = partial(robust.reweighted_scores, axes=axes, scales=scales, reach=reach)
 
         def of_block(block: Array) -> Array:
-            if scales is not None:
-                return like(robust.reweighted_scores(block - mean, axes, scales), block)
-            # Gaps can leave an axis unseen, and pursuit's own penalty then holds its score.
-            rows, gappy = block - mean, np.isnan(block).any(axis=1)
-            scores = np.empty((len(block), len(axes)), block.dtype)
-            for some, penalty in (~gappy, 0.0), (gappy, ridge):
-                if some.any():
-                    scores[some] = least_deviations(rows[some], axes, penalty)
-            return scores
+            return like(solve(block - mean), block)
 
         return map_rows(of_block, X, width=4 * X.shape[1], min_rows=len(axes))
 

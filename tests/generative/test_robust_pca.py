@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.optimize import linprog
-from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 
 from ca_learn import PCA, RobustPCA
 from ca_learn._solvers.deviations import least_deviations
@@ -83,6 +83,14 @@ def test_pursuit_fills_a_training_row_as_its_low_rank_does(load):
     assert np.median(np.abs(errors[np.isnan(gappy)])) < 0.01
 
 
+def test_the_m_estimator_holds_rows_with_fewer_entries_than_components():
+    gappy = with_gaps(X := load_iris().data, 0.15)
+    gappy[3] = [np.nan, np.nan, np.nan, X[3, 3]]
+    model = RobustPCA(2, method="m_estimator").fit(gappy)
+    for filled in model.low_rank_, model.impute(gappy):
+        assert np.abs(filled - X).max() < 3
+
+
 def test_least_deviations_of_rows_that_say_little():
     axes = np.linalg.qr(np.random.default_rng(0).normal(size=(8, 3)))[0].T
     rows = np.full((3, 8), np.nan)
@@ -102,5 +110,5 @@ def test_the_bounded_loss_falls_at_fixed_scales_and_is_near_pca_on_clean_data():
 def test_infinite_scales_give_the_least_squares_scores():
     pca = PCA(3).fit(X := corrupted(30, 20)[1])
     assert_close(
-        reweighted_scores(X - pca.mean_, pca.components_, np.full(20, 1e8)), pca.transform(X)
+        reweighted_scores(X - pca.mean_, pca.components_, *np.full((2, 20), 1e8)), pca.transform(X)
     )
