@@ -40,7 +40,7 @@ def weighted_differences(X: Array, weights: Array) -> tuple[Array, float]:
 def _of_block(in_fours: bool, X: Array, weights: Array) -> tuple[Moments | None, Differences]:
     ends = double(zeros(1, X)) + 1 if weights is None else weights
     first, last = (double(X[:1, :]) + 0, ends[:1] + 0), (double(X[-1:, :]) + 0, ends[-1:] + 0)
-    if in_fours and len(X) > 1:
+    if in_fours:
         of_rows, scatter = _in_fours(X)
         return of_rows, Differences(scatter, len(X) - 1, first, last)
     eps, X = precision(X), double(X)

@@ -147,7 +147,7 @@ def split_gaps(X: Array) -> tuple[Array, Array]:
 
 
 def masked_grams(rows: Array) -> Product:
-    """A function from masks (n, d) to each one's `(rows * mask) @ rows.T`, (n, k, k)."""
+    """A function from masks (n, d), never negative, to each `(rows * mask) @ rows.T`."""
     xp, (k, d) = namespace(rows), rows.shape
     if d * k * k > 2**24:
         return lambda mask: stack(

@@ -23,7 +23,7 @@ def least_deviations(X: Array, axes: Array, ridge: Array = 0.0) -> Array:
     unit = np.take_along_axis(sizes, middle, axis=1) + 1e-150  # the median of what is not zero
     values = values.clip(-1e20 * unit, 1e20 * unit) / unit  # of a gross error only the sign counts
 
-    def update(state: Array, values: Array, seen: Array, unit: Array) -> tuple[Array, Array]:
+    def update(state: Array, values: Array, seen: Array, ridges: Array) -> tuple[Array, Array]:
         z, sides = state[:, :k], state[:, k:].reshape(-1, 2, 2, d)
         parts, slacks = sides[:, 0], sides[:, 1]
         ratios, gap = parts / slacks, np.mean(parts * slacks, axis=(1, 2), keepdims=True)
@@ -31,8 +31,7 @@ def least_deviations(X: Array, axes: Array, ridge: Array = 0.0) -> Array:
         weights = seen / (ratios[:, 0] + ratios[:, 1])
         errors = values - z @ axes - (aims[:, 0] - aims[:, 1])
         signs = (slacks[:, 1] - slacks[:, 0]) / 2
-        pull = (weights * errors + signs) @ axes.T / unit - ridge * z
-        move = solve_rows(weights / unit, axes, pull, ridge)
+        move = solve_rows(weights, axes, (weights * errors + signs) @ axes.T - ridges * z, ridges)
         tightening = _SIDES * (weights * (errors - move @ axes))[:, None]
         change = np.stack([aims - parts + ratios * tightening, -tightening], axis=1)
         # The errors and the multipliers each go as far as leaves them positive.
@@ -44,4 +43,4 @@ def least_deviations(X: Array, axes: Array, ridge: Array = 0.0) -> Array:
     margin = np.abs(values).mean(axis=1, keepdims=True) + 1
     over, under = values.clip(0) + margin, (-values).clip(0) + margin
     start = np.hstack([np.zeros((len(X), k)), over, under, np.ones((len(X), 2 * d))])
-    return settle_rows(update, start, values, seen, unit, max_iter=200)[:, :k] * unit
+    return settle_rows(update, start, values, seen, ridge * unit, max_iter=200)[:, :k] * unit

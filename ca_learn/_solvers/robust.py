@@ -71,11 +71,7 @@ def pursuit(X: Array, alpha: float, tol: float) -> Steps:
 
 def pursuit_scores(X: Array, axes: Array, ridge: Array) -> Array:
     """By least absolute errors. Gaps can leave an axis unseen, so rows with gaps take the ridge."""
-    scores, gappy = np.empty((len(X), len(axes))), np.isnan(X).any(axis=1)
-    for some, penalty in (~gappy, 0.0), (gappy, ridge):
-        if some.any():
-            scores[some] = least_deviations(X[some], axes, penalty)
-    return scores
+    return least_deviations(X, axes, ridge * np.isnan(X).any(axis=1, keepdims=True))
 
 
 def _weights(errors: Array, seen: Array, scales: Array, reach: Array) -> Array:

@@ -95,7 +95,7 @@ def place(targets: Array, Z: Array) -> Array:
     """Minimise each new point's own stress, from two starts; NaN targets are left out."""
     targets, seen = split_gaps(targets)
     shares = seen / np.maximum(seen.sum(axis=1, keepdims=True), 1)
-    allowed = 1e-14 * squared_norms(Z).mean()
+    pulls, middles, allowed = targets * shares, shares @ Z, 1e-14 * squared_norms(Z).mean()
 
     def update(points: Array, pull: Array, middle: Array) -> tuple[Array, Array]:
         ratios = _ratios(pull, cdist(points, Z))
@@ -103,7 +103,7 @@ def place(targets: Array, Z: Array) -> Array:
         return moved, squared_norms(moved - points) > allowed
 
     def from_start(start: Array) -> tuple[Array, Array]:
-        points = settle_rows(update, start, targets * shares, shares @ Z, max_iter=1000)
+        points = settle_rows(update, start, pulls, middles, max_iter=1000)
         return points, np.vecdot(shares, (cdist(points, Z) - targets) ** 2)[:, None]
 
     near, near_stress = from_start(_among_the_closest(targets, shares, Z))
@@ -123,6 +123,5 @@ def _trilaterated(targets: Array, shares: Array, Z: Array) -> Array:
     Their fit finds the right side of a thin embedding, which the steps could not cross.
     """
     design = np.vstack([Z.T, np.ones(len(Z))])
-    return solve_rows(shares, design, shares * (squared_norms(Z) - targets**2) @ design.T / 2)[
-        :, :-1
-    ]
+    right = shares * (squared_norms(Z) - targets**2) @ design.T / 2
+    return solve_rows(shares, design, right)[:, :-1]

@@ -8,14 +8,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 
 import ca_learn as ca
-from tests.helpers import (
-    assert_close,
-    assert_never_rises,
-    name_of,
-    small,
-    taking,
-    with_gaps,
-)
+from tests.helpers import assert_close, assert_never_rises, name_of, small, taking, with_gaps
 
 IMPUTERS = [
     ca.PCA(3),
