@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.helpers import ESTIMATORS, assert_close, name_of, output, small, small_problem
+from tests.helpers import ESTIMATORS, assert_close, name_of, output, small, small_problem, with_gaps
 
 FOLDER = Path(__file__).parent / "data" / "format_1"
 
@@ -39,6 +39,8 @@ def test_format_1_opens_whole(cls):
     for name, values in expected.items():
         assert_close(found[name], values, 1e-7)
     assert len(model.summary()) > 0
+    if hasattr(model, "impute"):
+        assert np.isfinite(model.impute(with_gaps(X, 0.2))).all()
     if hasattr(model, "partial_fit"):
         assert np.isfinite(output(model.partial_fit(X, y), X)).all()
 

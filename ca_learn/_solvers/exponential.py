@@ -117,11 +117,11 @@ def factorise(family: Family, X: Array, k: int, ridge: float, tol: float) -> Ste
         yield step._replace(state=unpack(step.state))
 
 
-def encode(family: Family, X: Array, W: Array, b: Array, ridge: float) -> Array:
-    """Each row's best z, with W and b fixed."""
+def encode(family: Family, X: Array, weights: Array, W: Array, b: Array, ridge: float) -> Array:
+    """Each row's best z, with W and b fixed. Each entry has a weight."""
 
     def update(Z: Array, values: Array, seen: Array) -> tuple[Array, Array]:
         new = newton_step(family, Z, values, seen, W, b, np.full(len(W), ridge))[0]
         return new, np.abs(new - Z).max(axis=1) > 1e-7 * np.abs(new).max(axis=1)
 
-    return settle_rows(update, np.zeros((len(X), len(W))), *split_gaps(X), max_iter=200)
+    return settle_rows(update, np.zeros((len(X), len(W))), weights * X, weights, max_iter=200)

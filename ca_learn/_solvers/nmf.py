@@ -27,7 +27,8 @@ from ca_learn._core.iteration import Momentum, Step, Steps
 from ca_learn._core.products import products_with
 from ca_learn._core.reduced_rank import leading_directions
 from ca_learn._core.threads import on_own_threads, serial_blas
-from ca_learn._solvers.nmf_updates import Objective, Penalty, half_step, positive
+from ca_learn._solvers.gap_prior import Gaps, low_rank_size
+from ca_learn._solvers.nmf_updates import Objective, Penalty, divergence, half_step, positive
 
 
 @serial_blas()
@@ -111,9 +112,12 @@ def factorise(
     objective: Objective,
     penalties: tuple[Penalty, Penalty],
     tol: float,
+    gaps: Gaps | None = None,
 ) -> Steps:
-    """The state is H. An extrapolation that raises the loss is dropped, so none does."""
-    for_W, for_H = half_step(X, objective, penalties[0]), half_step(X.T, objective, penalties[1])
+    """The state is W and H. An extrapolation that raises the loss is dropped, so none does."""
+    (k, n), d, seen = W.shape, H.shape[1], gaps and gaps.seen
+    for_W = half_step(X, objective, penalties[0], seen)
+    for_H = half_step(X.T, objective, penalties[1], seen)
     xp, momentum = namespace(H), Momentum()
     tol /= 4 if objective.multiplicative else 1  # whose small gains go on for longer
 
@@ -132,10 +136,14 @@ def factorise(
     converged = stopping_rule(tol, math.sqrt(for_W.divergence_of_no_fit(W, H)))
     ahead_W, ahead_H, plain = W, H, True
     while True:
+        if gaps:
+            misfit = 2 * divergence(X, W, best_H, objective.beta, gaps.seen)
+            for_W.weights = gaps.reweigh(misfit, k, low_rank_size(n, d, k))
+            for_H.weights = for_W.weights.T
         new_H, _ = for_H.improve(ahead_H, ahead_W)
         ahead_H = new_H if plain else extrapolate(new_H, H)
-        new_W, divergence = for_W.improve(ahead_W, ahead_H)
-        new_loss = divergence() + penalties[0].of(new_W) + penalties[1].of(ahead_H)
+        new_W, divergence_now = for_W.improve(ahead_W, ahead_H)
+        new_loss = divergence_now() + penalties[0].of(new_W) + penalties[1].of(ahead_H)
         if plain := not new_loss <= loss:
             momentum.hurt()
             ahead_W, ahead_H = W, best_H

@@ -3,10 +3,20 @@
 import math
 from typing import Any, NamedTuple
 
-from ca_learn._core.backend import Array, at_least, double, eye, like, namespace, squared_norms
+from ca_learn._core.backend import (
+    Array,
+    at_least,
+    double,
+    eye,
+    like,
+    namespace,
+    rows_of,
+    squared_norms,
+)
 from ca_learn._core.blocks import add, reduce_rows
 from ca_learn._core.iteration import Momentum, Step, Steps
 from ca_learn._solvers import nnls
+from ca_learn._solvers.gap_prior import GapPrior, low_rank_size, noise_variance
 from ca_learn._solvers.nmf import stopping_rule
 from ca_learn._solvers.nmf_updates import Objective, Penalty, half_step
 
@@ -19,13 +29,26 @@ class Totals(NamedTuple):
     energy: float  # |X|^2 / 2, plus the penalty on W
     weight: float  # the number of rows, each times what is left of it
     n_rows: float
+    sums: Array = 0.0  # W 1
 
     @classmethod
     def of_fit(cls, W: Array, H: Array) -> Totals:
         """Rows known only by their fit: at a fixed point, W X is W W' H."""
-        codes = double(W) @ double(W).T
-        cross = codes @ double(H)
-        return cls(codes, cross, float(namespace(H).sum(cross * H)) / 2, W.shape[1], W.shape[1])
+        xp, W, n = namespace(W), double(W), W.shape[1]
+        cross = (codes := W @ W.T) @ double(H)
+        return cls(codes, cross, float(xp.sum(cross * H)) / 2, n, n, xp.sum(W, axis=1))
+
+    def in_order(self, order: Array) -> Totals:
+        codes = rows_of(rows_of(self.codes, order).T, order)
+        cross, sums = rows_of(self.cross, order), rows_of(self.sums, order)
+        return self._replace(codes=codes, cross=cross, sums=sums)
+
+    def gap_prior(self, H: Array, misfit: float, beta: float = 2) -> GapPrior:
+        """For gaps in new rows, from the columns' moments as fitted. That spares a pass over X."""
+        (k, d), n, H = H.shape, self.weight, double(H)
+        means, squares = self.sums @ H / n, namespace(H).sum(H * (self.codes @ H), axis=0) / n
+        noise = noise_variance(misfit, n * d, low_rank_size(n, d, k))
+        return GapPrior.of(means, at_least(squares - means**2, 0.0), noise, k, beta)
 
     def loss(self, H: Array) -> float:
         return max(
@@ -41,9 +64,10 @@ def totals_of(X: Array, H: Array, penalty: Penalty) -> Totals:
     """Code the rows on H, block by block, and keep only their sums."""
 
     def of_block(block: Array) -> tuple[Any, ...]:
-        W = half_step(block, Objective(2, False, False), penalty).solve(like(H, block))
+        W = half_step(block, Objective(2, False), penalty).solve(like(H, block))
         energy = float(namespace(H).sum(double(squared_norms(block)))) / 2 + penalty.of(W)
-        return double(W) @ double(W).T, double(W @ block), energy, block.shape[0], block.shape[0]
+        cross, W, n = double(W @ block), double(W), block.shape[0]
+        return W @ W.T, cross, energy, n, n, namespace(W).sum(W, axis=1)
 
     return Totals(*reduce_rows(of_block, add, X, min_rows=2048))
 

@@ -28,7 +28,6 @@ from ca_learn._core.iteration import settle_rows
 from ca_learn._core.products import (
     masked_grams,
     product_where_stored,
-    split_gaps,
     times_transpose,
     worth_compiling,
 )
@@ -47,17 +46,19 @@ class Penalty(NamedTuple):
 class Objective(NamedTuple):
     beta: float  # 2 is Frobenius, 1 Kullback-Leibler, 0 Itakura-Saito
     multiplicative: bool
-    gaps: bool
 
 
 Improved = tuple[Array, Callable[[], float]]
 """The new factor, and a function that gives its divergence from X."""
 
 
-def half_step(X: Array, objective: Objective, penalty: Penalty) -> HalfStep:
+def half_step(X: Array, objective: Objective, penalty: Penalty, weights: Array = None) -> HalfStep:
+    """`weights`, one for each entry of X, are for tables with gaps."""
     if objective.beta != 2:
-        return BetaStep(X, objective, penalty)
-    return (MaskedStep if objective.gaps else SquaresStep)(X, objective, penalty)
+        return BetaStep(X, objective, penalty, weights)
+    if weights is None:
+        return SquaresStep(X, objective, penalty)
+    return WeightedStep(X, objective, penalty, weights)
 
 
 def positive(F: Array) -> Array:
@@ -73,9 +74,11 @@ def _multiplied(F: Array, ratio: Array, axis: int) -> Array:
 
 
 class HalfStep:
-    def __init__(self, X: Array, objective: Objective, penalty: Penalty) -> None:
+    def __init__(
+        self, X: Array, objective: Objective, penalty: Penalty, weights: Array = None
+    ) -> None:
         self.X = X.tocsr() if sparse.issparse(X) else X
-        self.objective, self.penalty = objective, penalty
+        self.objective, self.penalty, self.weights = objective, penalty, weights
 
     def improve(self, F: Array, H: Array) -> Improved:
         raise NotImplementedError
@@ -86,12 +89,7 @@ class HalfStep:
 
     def divergence(self, F: Array, H: Array) -> float:
         """Computed from the residuals, so good to the last digit."""
-        beta, gaps = self.objective.beta, self.objective.gaps
-
-        def of_block(block: Array, W: Array) -> float:
-            return _divergence(block, W, H, beta, gaps)
-
-        return max(reduce_rows(of_block, add, self.X, F.T, min_rows=64), 0.0)
+        return float(divergence(self.X, F, H, self.objective.beta, self.weights))
 
     def divergence_of_no_fit(self, F: Array, H: Array) -> float:
         """Of zero; or of this start, where that of zero is infinite."""
@@ -135,7 +133,7 @@ class SquaresStep(HalfStep):
         B = np.ascontiguousarray(B) if self._compiled else B  # as F is, for all that follows
         F = self._descend(F, G, B, self._compiled)
 
-        def divergence() -> float:
+        def from_products() -> float:
             xp, terms = namespace(F), G / 2 @ F
             terms -= B
             terms *= F
@@ -144,26 +142,24 @@ class SquaresStep(HalfStep):
                 return loss
             return self.divergence(F, H)  # the fit is so close that the sum cancelled
 
-        return F, divergence
+        return F, from_products
 
     def solve(self, H: Array) -> Array:
         G = double(H) @ double(H).T
         return nnls.solve(*self._penalised(G, self._times(H)), self._compiled)
 
 
-class MaskedStep(HalfStep):
-    """With gaps, each row of X has its own normal equations."""
+class WeightedStep(HalfStep):
+    """With weights, each row of X has its own normal equations."""
 
     def _map(self, function: Callable[..., Array], H: Array, F: Array = None) -> Array:
         grams = masked_grams(H)
 
-        def of_block(block: Array, W: Array) -> Array:
-            values, seen = split_gaps(block)
-            return function(W, grams(seen), long_product(H, values.T)).T
+        def of_block(block: Array, weights: Array, W: Array) -> Array:
+            return function(W, grams(weights), long_product(H, (weights * block).T)).T
 
-        return map_rows(
-            of_block, self.X, None if F is None else F.T, width=H.shape[0] ** 2 // 4, min_rows=64
-        ).T
+        codes, width = None if F is None else F.T, H.shape[0] ** 2 // 4
+        return map_rows(of_block, self.X, self.weights, codes, width=width, min_rows=64).T
 
     def improve(self, F: Array, H: Array) -> Improved:
         F = self._map(lambda W, G, B: self._descend(W.T, G, B), H, F)
@@ -176,7 +172,7 @@ class MaskedStep(HalfStep):
 class BetaStep(HalfStep):
     """Multiplicative updates for any beta-divergence (Fevotte and Idier, 2011)."""
 
-    def _multiplier(self, block: Array, W: Array, H: Array) -> Array:
+    def _multiplier(self, block: Array, W: Array, H: Array, weights: Array) -> Array:
         beta = self.objective.beta
         if sparse.issparse(block):
             fitted = _guarded(product_where_stored(block, W, H.T), block.data)
@@ -185,45 +181,40 @@ class BetaStep(HalfStep):
             )
             push, pull = times_transpose(ratios)(H).T, _row_sums(H)
         else:
-            values, seen = split_gaps(block) if self.objective.gaps else (block, None)
-            fitted = _guarded(W @ H, values)
+            values = block if weights is None else weights * block
+            fitted = _guarded(W @ H, block)
             if beta == 1:
                 push = long_product(values / fitted, H.T)
-                pull = _row_sums(H) if seen is None else long_product(seen, H.T)
+                pull = _row_sums(H) if weights is None else long_product(weights, H.T)
             else:
                 power = 1 / fitted if beta == 0 else fitted ** (beta - 1)
                 push = long_product(values / fitted * power, H.T)
-                pull = long_product(power if seen is None else power * seen, H.T)
+                pull = long_product(power if weights is None else power * weights, H.T)
         ratio = push * reciprocal(pull + self.penalty.l1 + self.penalty.l2 * W)
         exponent = 1 / (2 - beta) if beta < 1 else 1 / (beta - 1) if beta > 2 else 1
         return ratio if exponent == 1 else ratio**exponent  # which makes descent certain
 
     def improve(self, F: Array, H: Array) -> Improved:
-        F = positive(
-            map_rows(
-                lambda block, W: _multiplied(W, self._multiplier(block, W, H), 1),
-                self.X,
-                F.T,
-                min_rows=64,
-            ).T
-        )
+        def of_block(block: Array, W: Array, weights: Array) -> Array:
+            return _multiplied(W, self._multiplier(block, W, H, weights), 1)
+
+        F = positive(map_rows(of_block, self.X, F.T, self.weights, min_rows=64).T)
         return F, lambda: self.divergence(F, H)
 
     def solve(self, H: Array) -> Array:
         xp = namespace(H)
 
-        def update(W: Array, block: Array) -> tuple[Array, Array]:
+        def update(W: Array, block: Array, weights: Array) -> tuple[Array, Array]:
             for _ in range(10):
-                before, W = W, W * self._multiplier(block, W, H)
+                before, W = W, W * self._multiplier(block, W, H, weights)
             return W, xp.abs(W - before) @ sizes > 1e-5 * (W @ sizes)
 
-        def of_block(block: Array) -> Array:
-            values = split_gaps(block)[0] if self.objective.gaps else block
-            flat = values @ (0 * H.T + reciprocal(xp.sum(H)))  # at the row's own level
-            return settle_rows(update, flat, block, max_iter=1000)
+        def of_block(block: Array, weights: Array) -> Array:
+            flat = block @ (0 * H.T + reciprocal(xp.sum(H)))  # at the row's own level
+            return settle_rows(update, flat, block, weights, max_iter=1000)
 
         sizes = xp.sum(H, axis=1)
-        return map_rows(of_block, self.X, min_rows=64).T
+        return map_rows(of_block, self.X, self.weights, min_rows=64).T
 
 
 def _row_sums(H: Array) -> Array:
@@ -238,7 +229,16 @@ def _guarded(fitted: Array, values: Array) -> Array:
     )
 
 
-def _divergence(block: Array, W: Array, H: Array, beta: float, gaps: bool) -> float:
+def divergence(X: Array, F: Array, H: Array, beta: float, weights: Array) -> Array:
+    """Of F'H from X: a scalar, which stays on its device."""
+
+    def of_block(block: Array, W: Array, weights: Array) -> Array:
+        return _block_divergence(block, W, H, beta, weights)
+
+    return at_least(reduce_rows(of_block, add, X, F.T, weights, min_rows=64), 0.0)
+
+
+def _block_divergence(block: Array, W: Array, H: Array, beta: float, weights: Array) -> Array:
     xp = namespace(W)
     if sparse.issparse(block):
         values, W, H = double(block.data), double(W), double(H)
@@ -248,11 +248,10 @@ def _divergence(block: Array, W: Array, H: Array, beta: float, gaps: bool) -> fl
         unstored = float(W.sum(axis=0) @ H.sum(axis=1) - fitted.sum())
     else:
         values, fitted, unstored = block, W @ H, 0.0
-        if gaps:
-            values = xp.where(block == block, block, fitted)
     if beta == 2:
         fitted -= values
-        return float(xp.sum(double(squared_norms(fitted)))) / 2
+        squares = squared_norms(fitted) if weights is None else xp.vecdot(weights * fitted, fitted)
+        return xp.sum(double(squares)) / 2
     fitted = _guarded(fitted, values)
     if beta in (0, 1):
         ratio = xp.where(values > 0, values / fitted, 1.0)
@@ -260,4 +259,4 @@ def _divergence(block: Array, W: Array, H: Array, beta: float, gaps: bool) -> fl
     else:
         terms = values**beta + fitted ** (beta - 1) * ((beta - 1) * fitted - beta * values)
         terms = terms / (beta * (beta - 1))
-    return unstored + float(xp.sum(terms, dtype=xp.float64))
+    return unstored + xp.sum(terms if weights is None else weights * terms, dtype=xp.float64)

@@ -1,11 +1,13 @@
 """The Tucker decomposition of an array with missing entries."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
-from ca_learn._core.backend import Array, namespace, precision, reciprocal
+from ca_learn._core.backend import Array, double, namespace, precision, reciprocal
 from ca_learn._core.iteration import Steps, accelerate, conjugate_gradients, run
+from ca_learn._solvers.gap_prior import Gaps, noise_variance
 from ca_learn._solvers.tucker import (
     Decomposition,
     Ranks,
@@ -19,20 +21,34 @@ from ca_learn._solvers.tucker import (
 )
 
 
+def _n_parameters(found: Decomposition) -> int:
+    turns = sum(U.shape[0] * (U.shape[1] - U.shape[0]) for U in found.factors if U is not None)
+    return math.prod(found.core.shape) + turns
+
+
+def _n_coordinates(found: Decomposition) -> int:
+    return found.ranks[0] or math.prod(found.core.shape[1:])
+
+
 def complete(T: Array, ranks: Ranks | float, tol: float) -> Steps:
-    """Fit the entries that are not NaN, by filling the others from the fit so far."""
-    xp, seen = namespace(T), T == T
-    values = xp.where(seen, T, 0.0)
-    means = xp.sum(values, axis=0) * reciprocal(xp.sum(xp.astype(seen, T.dtype), axis=0))
-    filled, found = xp.where(seen, T, means), Decomposition(T, [])
+    """Fit the entries that are not NaN, by filling the others from the fit so far.
+
+    The state is the decomposition and its squared error; the loss adds the pull on the gaps.
+    """
+    xp, found, misfit = namespace(T), Decomposition(T, []), 0.0
+    gaps = Gaps(xp.reshape(T, (T.shape[0], -1)))
+    filled = xp.reshape(gaps.filled, T.shape)
 
     def update(filled: Array) -> tuple[Array, float]:
-        nonlocal found
+        nonlocal found, misfit
         found = next(sweeps(filled, found.factors))
-        fitted = expand(*found)
-        return xp.where(seen, T, fitted), energy(filled - fitted)
+        errors = xp.reshape(expand(*found), gaps.filled.shape) - gaps.filled
+        misfit = energy(errors * gaps.seen)
+        pulls = errors * gaps.reweigh(misfit, _n_coordinates(found), _n_parameters(found))
+        loss = float(xp.sum(double(xp.vecdot(pulls, errors))))
+        return xp.reshape(gaps.filled + (errors - pulls), T.shape), loss
 
-    settled = stopping_rule(tol, energy(values), precision(T))
+    settled = stopping_rule(tol, energy(filled), precision(T))
     # Too high a rank would fit the first filling and never leave it, so ranks grow.
     current: Ranks = [1] * T.ndim if isinstance(ranks, float) else [rank and 1 for rank in ranks]
     for _ in range(30):
@@ -45,23 +61,33 @@ def complete(T: Array, ranks: Ranks | float, tol: float) -> Steps:
             break
         current = grown
     for step in accelerate(update, filled, settled):
-        yield step._replace(state=found)
+        yield step._replace(state=(found, misfit))
 
 
-def project_observed(
-    rows: Array, encode: Callable[[Array], Array], decode: Callable[[Array], Array]
+def fill_rows(
+    rows: Array,
+    found: Decomposition,
+    misfit: float,
+    coordinates: Array,
+    encode: Callable[[Array], Array],
+    decode: Callable[[Array], Array],
 ) -> Array:
-    """Each row's least-squares coordinates from its entries that are not NaN.
+    """Each NaN's posterior mean, if rows are Gaussian like the fit's `coordinates`, plus noise.
 
     `encode` and `decode` apply an orthonormal basis, so conjugate gradients are quick.
     """
-    xp, seen = namespace(rows), rows == rows
-    right = encode(xp.where(seen, rows, 0.0))
+    xp, seen, n = namespace(rows), rows == rows, coordinates.shape[0]
+    noise = noise_variance(misfit, n * rows.shape[1], _n_parameters(found))
+    centre = xp.mean(coordinates, axis=0, keepdims=True)
+    # The mean's share leaves a new row free where there were few to learn from.
+    ridge = noise * reciprocal(xp.var(coordinates, axis=0) + centre**2 / n + noise)
 
-    def observed(coordinates: Array) -> Array:
-        return encode(xp.where(seen, decode(coordinates), 0.0))
+    def observed(shifts: Array) -> Array:
+        return encode(xp.where(seen, decode(shifts), 0.0)) + ridge * shifts
 
-    return conjugate_gradients(observed, right, 100 * precision(rows), 2 * right.shape[1] + 20)
+    right = encode(xp.where(seen, rows - decode(centre), 0.0))
+    shifts = conjugate_gradients(observed, right, 100 * precision(rows), 2 * right.shape[1] + 20)
+    return xp.where(seen, rows, decode(centre + shifts))
 
 
 def fill_fibres(T: Array) -> Array:

@@ -15,16 +15,15 @@ from ca_learn._core.backend import (
     double,
     like,
     namespace,
-    reciprocal,
     rows_of,
     squared_norms,
 )
 from ca_learn._core.blocks import is_streamed, map_rows
-from ca_learn._core.products import split_gaps
 from ca_learn._core.sampling import draw_rows
 from ca_learn._solvers import nmf
+from ca_learn._solvers.gap_prior import NO_PULL, GapPrior, Gaps
 from ca_learn._solvers.nmf_online import Totals, factorise_in_passes, learn_from_batch
-from ca_learn._solvers.nmf_updates import HalfStep, Objective, Penalty, half_step
+from ca_learn._solvers.nmf_updates import HalfStep, Objective, Penalty, divergence, half_step
 
 _BETAS = {"frobenius": 2, "kullback-leibler": 1, "itakura-saito": 0}
 
@@ -35,6 +34,7 @@ class NMF(Transformer):
     Other divergences and elastic-net penalties are options. The result is a local optimum,
     from a start that scales with the data. :meth:`transform` solves for each row's
     :math:`w` with :math:`H` fixed. Components come in order of the size of their term.
+    A NaN counts as a weak observation of its column's mean, the weaker the closer the fit.
 
     Parameters
     ----------
@@ -70,7 +70,7 @@ class NMF(Transformer):
         The square root of twice the divergence: for "frobenius", the norm of the residual.
     n_components_, n_iter_ : int
     loss_curve_ : list of float
-        The divergence plus the penalties, after each iteration.
+        The divergence plus the penalties, those on gaps included, after each iteration.
 
     Examples
     --------
@@ -94,6 +94,7 @@ class NMF(Transformer):
     }
     components_: Array
     _totals: tuple[Any, ...] | None
+    _gap_prior: tuple[Any, ...] = NO_PULL  # for a model stored without one
 
     def __init__(
         self,
@@ -143,7 +144,7 @@ class NMF(Transformer):
                 "When beta_loss <= 0 and X contains zeros, the loss is infinite. Add a small "
                 "value to X, or use a positive beta_loss."
             )
-        return Objective(beta, beta != 2 or self.solver == "mu", gaps)
+        return Objective(beta, beta != 2 or self.solver == "mu")
 
     def _penalties(self, n: float, d: int) -> tuple[Penalty, Penalty]:
         on_W = d * self.alpha_W
@@ -171,10 +172,7 @@ class NMF(Transformer):
                 f"init={init!r} can only be used when n_components <= min(n_samples, "
                 "n_features). Ask for fewer components, or use init='random'."
             )
-        if objective.gaps:
-            xp, (values, seen) = namespace(X), split_gaps(X)
-            X = values + (1 - seen) * (xp.sum(values, axis=0) * reciprocal(xp.sum(seen, axis=0)))
-        elif (
+        if (
             need_W
             and self.init is None
             and k >= min(n, d)
@@ -200,11 +198,9 @@ class NMF(Transformer):
         -------
         self
         """
-        X, gaps = self._check_fit_with_gaps(X)
+        X, has_gaps = self._check_fit_with_gaps(X)
         X, d, streamed = require_non_negative(X, "X"), X.shape[1], is_streamed(X)
-        objective = self._objective(X, gaps, online=streamed)
-        if gaps:
-            self._require_columns(X)
+        objective = self._objective(X, has_gaps, online=streamed)
         if streamed:
             some = draw_rows(
                 X,
@@ -222,19 +218,29 @@ class NMF(Transformer):
                 lambda model, state: model._publish_online(X, *state),
             )
             return self
-        penalties = self._penalties(*X.shape)
+        penalties, gaps = self._penalties(*X.shape), None
+        if has_gaps:
+            self._require_columns(X)
+            X = (gaps := Gaps(X, objective.beta)).filled
 
-        def publish(model: NMF, state: tuple[Array, Array]) -> None:
-            order = nmf.importance_order(squared_norms(state[0]), state[1])
-            model._set_components(X, rows_of(state[1], order))
+        def ordered(W: Array, H: Array) -> tuple[Array, Array]:
+            order = nmf.importance_order(squared_norms(W), H)
+            return rows_of(W, order), rows_of(H, order)
 
-        steps = nmf.factorise(X, *self._start(X, W, H, objective), objective, penalties, self.tol)
-        W, H = self._iterate([steps], publish)
-        divergence = self.loss_curve_[-1] - penalties[0].of(W) - penalties[1].of(H)
-        self.reconstruction_err_, self._totals = math.sqrt(2 * max(divergence, 0)), None
-        if not gaps and objective.beta == 2:  # so that partial_fit can go on from here
-            W = rows_of(W, nmf.importance_order(squared_norms(W), H))
-            self._totals = tuple(Totals.of_fit(W, self.components_))
+        start = self._start(X, W, H, objective)
+        steps = nmf.factorise(X, *start, objective, penalties, self.tol, gaps)
+        W, H = ordered(
+            *self._iterate([steps], lambda model, WH: model._set_components(X, ordered(*WH)[1]))
+        )
+        if gaps:
+            misfit = 2 * float(divergence(X, W, H, objective.beta, gaps.seen))
+            self._totals, self._gap_prior = None, tuple(gaps.prior)
+        else:
+            misfit = 2 * max(self.loss_curve_[-1] - penalties[0].of(W) - penalties[1].of(H), 0)
+            totals = Totals.of_fit(W, H)
+            self._totals = tuple(totals) if objective.beta == 2 else None  # for partial_fit
+            self._gap_prior = tuple(totals.gap_prior(H, misfit, objective.beta))
+        self.reconstruction_err_ = math.sqrt(misfit)
         return self
 
     @fitting
@@ -269,20 +275,18 @@ class NMF(Transformer):
         xp = namespace(H)
         order = nmf.importance_order(xp.linalg.diagonal(totals.codes), H)
         self._set_components(X, rows_of(H, order))
-        self.reconstruction_err_ = math.sqrt(2 * totals.loss(H))
-        codes = xp.take(rows_of(totals.codes, order), order, axis=1)
-        self._totals = codes, rows_of(totals.cross, order), *totals[2:]
+        self.reconstruction_err_ = math.sqrt(misfit := 2 * totals.loss(H))
+        self._totals = tuple(totals.in_order(order))
+        self._gap_prior = tuple(totals.gap_prior(H, misfit))
 
     def _set_components(self, X: Array, H: Array) -> None:
         self._store(X, components_=H, n_components_=H.shape[0], _n_features_out=H.shape[0])
 
     def _encoder(self, X: Array, gaps: bool) -> HalfStep:
-        gaps = gaps and bool(namespace(X).any(X != X))
-        return half_step(
-            require_non_negative(X, "X"),
-            self._objective(X, gaps),
-            self._penalties(1, X.shape[1])[0],
-        )
+        X, objective, weights = require_non_negative(X, "X"), self._objective(X, gaps), None
+        if gaps and namespace(X).any(X != X):
+            X, weights = GapPrior(*self._gap_prior).split(X)
+        return half_step(X, objective, self._penalties(1, X.shape[1])[0], weights)
 
     def _map_codes(self, X: Array, method: str, finish: Any) -> Array:
         X, gaps = self._check_new_with_gaps(X, method)

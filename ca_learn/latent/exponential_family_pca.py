@@ -16,6 +16,7 @@ from ca_learn._core.distances import unit_rows
 from ca_learn._core.iteration import run
 from ca_learn._solvers import exponential
 from ca_learn._solvers.exponential import FAMILIES, Factors
+from ca_learn._solvers.gap_prior import NO_PULL, GapPrior, low_rank_size, noise_variance
 from ca_learn._solvers.incomplete import Incomplete
 from ca_learn._solvers.incomplete_em import incomplete_ppca
 
@@ -38,6 +39,7 @@ class ExponentialFamilyPCA(Transformer):
         The ridge r, which keeps the factors finite. "auto" is 2 for binary data and counts,
         and 0 for "gaussian", which is then PCA. Least squares would overfit gaps, so with them
         it is a third of the noise's singular value, :math:`\sigma \sqrt{n}`, by :class:`PPCA`.
+        After a fit with none, a gap in a new row is a weak observation of its column's mean.
     tol : float, default=1e-8
         Stop when a cycle lowers the objective per entry by less; for "gaussian", in units of
         the data's variance.
@@ -68,6 +70,7 @@ class ExponentialFamilyPCA(Transformer):
 
     _takes = ("missing",)
     _rules = {"family": one_of(*FAMILIES), "alpha": number(0) | one_of("auto")}
+    _gap_prior: tuple[Any, ...] = NO_PULL  # also for a model stored without one
 
     def __init__(
         self,
@@ -119,10 +122,10 @@ class ExponentialFamilyPCA(Transformer):
         origin, unit = np.zeros(X.shape[1]), 1.0
         self.alpha_ = (0.0 if gaussian else 2.0) if self.alpha == "auto" else self.alpha
         if gaussian:
-            origin = np.nanmean(rows, axis=0)
-            unit = float(np.sqrt(np.nanvar(rows, axis=0).mean())) or 1.0
+            columns = Incomplete.of(rows, None)
+            origin, unit = columns.mean, float(np.sqrt(columns.variances.mean())) or 1.0
         if gaussian and gaps and self.alpha == "auto":
-            ppca = incomplete_ppca(Incomplete.of(rows, None), 0 * origin + unit, k, 1e-6)
+            ppca = incomplete_ppca(columns, 0 * origin + unit, k, 1e-6)
             self.alpha_ = unit * float(run(ppca, 100).state.noise[0] * len(X)) ** 0.5 / 3
 
         def publish(model: ExponentialFamilyPCA, found: Factors) -> None:
@@ -136,14 +139,20 @@ class ExponentialFamilyPCA(Transformer):
         steps = exponential.factorise(
             FAMILIES[self.family], (rows - origin) / unit, k, self.alpha_ / unit, self.tol
         )
-        self._iterate([steps], publish)
+        Z, W, b = self._iterate([steps], publish)
+        self._gap_prior = NO_PULL
+        if gaussian and not gaps and self.alpha == "auto":  # no ridge holds a new row's gaps
+            misfit = float(np.sum((rows - origin - unit * (b + Z @ W)) ** 2))
+            noise = noise_variance(misfit, rows.size, low_rank_size(len(X), X.shape[1], k))
+            self._gap_prior = tuple(GapPrior.of(origin, columns.variances, noise, k))
         return self
 
     def _encode(self, block: Array) -> Array:
-        (W, b), rows = self._factors, self._in_range(block)
+        (W, b), prior = self._factors, GapPrior(*self._gap_prior)
+        rows, weights = prior.split(self._in_range(block))
         if self.family == "gaussian":
             rows, b = rows - b, 0 * b
-        return exponential.encode(FAMILIES[self.family], rows, W, b, self.alpha_)
+        return exponential.encode(FAMILIES[self.family], rows, weights, W, b, self.alpha_)
 
     def _means(self, scores: Array) -> Array:
         return FAMILIES[self.family].mean(self._factors[1] + scores @ self._factors[0])

@@ -30,7 +30,8 @@ class Tucker(Transformer):
     orthonormal :math:`U_j`.
 
     X has any number of axes, samples first, and is not centred. With missing values, the
-    observed entries are fitted.
+    observed entries are fitted, and each gap is a weak observation of its mean over the samples.
+    A new sample's gaps are filled by their posterior mean, with Gaussian coordinates.
 
     Parameters
     ----------
@@ -53,10 +54,10 @@ class Tucker(Transformer):
     factors_ : list of arrays of shape (size, rank), None for a whole axis
     ranks_ : tuple
     reconstruction_err_ : float
-        The norm of the residual.
+        The norm of the residual, on the observed entries.
     n_iter_ : int
     loss_curve_ : list of float
-        The squared error after each iteration.
+        The squared error after each iteration, plus the pull on any gaps.
 
     Examples
     --------
@@ -135,14 +136,15 @@ class Tucker(Transformer):
             _require_slices(T)
             if self.solver == "hosvd":
                 raise ValueError("solver='hosvd' cannot fit missing values. Use 'hooi'.")
-            self._iterate([tucker_gaps.complete(T, ranks, self.tol)], Tucker._publish)
+            steps = tucker_gaps.complete(T, ranks, self.tol)
+            _, misfit = self._iterate([steps], lambda model, state: model._publish(state[0]))
         elif self.solver == "hooi":
             self._iterate([tucker.hooi(T, ranks, self.tol)], Tucker._publish)
         else:
             found = tucker.n_mode_svd(T, ranks, sequential=False)
             self._solved_directly(tucker.squared_error(T, found, tucker.energy(T)))
             self._publish(found)
-        self.reconstruction_err_ = math.sqrt(self.loss_curve_[-1])
+        self.reconstruction_err_ = math.sqrt(misfit if gaps else self.loss_curve_[-1])
         return self
 
     def _publish(self, found: Decomposition) -> None:
@@ -152,7 +154,7 @@ class Tucker(Transformer):
 
     def _add_to(self, summary: Summary) -> None:
         kept = tucker.energy(self.core_)
-        summary.facts["share of the energy"] = kept / (kept + self.loss_curve_[-1] or 1.0)
+        summary.facts["share of the energy"] = kept / (kept + self.reconstruction_err_**2 or 1.0)
         summary.tables["axes"] = axes_table(self.core_, self.factors_)
 
     def _basis(self, X: Array) -> tuple[Any, Any, Array]:
@@ -180,6 +182,16 @@ class Tucker(Transformer):
 
         return encode, decode, sizes
 
+    def _filled(self, X: Array, encode: Any, decode: Any, sizes: Array) -> Array:
+        core, first = like(self.core_, X), self.factors_[0]
+        found = Decomposition(core, [None if U is None else U.T for U in self.factors_])
+        if first is None:
+            coordinates = namespace(X).reshape(core, (core.shape[0], -1))
+        else:
+            coordinates = like(first, X) * sizes
+        misfit = self.reconstruction_err_**2
+        return tucker_gaps.fill_rows(X, found, misfit, coordinates, encode, decode)
+
     def _check_samples(self, X: Array, method: str) -> tuple[Array, bool, tuple[int, ...]]:
         X, given = as_table(X)
         X, gaps = self._check_new_with_gaps(X, method)
@@ -202,9 +214,7 @@ class Tucker(Transformer):
         """
         X, gaps, _ = self._check_samples(X, "transform")
         encode, decode, sizes = self._basis(X)
-        return (
-            tucker_gaps.project_observed(X, encode, decode) if gaps else encode(X)
-        ) * reciprocal(sizes)
+        return encode(self._filled(X, encode, decode, sizes) if gaps else X) * reciprocal(sizes)
 
     def inverse_transform(self, X: Array) -> Array:
         """Rebuild samples, in the shape that `fit` was given.
@@ -233,11 +243,7 @@ class Tucker(Transformer):
         completed : array with the shape of X
         """
         X, _, shape = self._check_samples(X, "impute")
-        xp, (encode, decode, _) = namespace(X), self._basis(X)
-        return xp.reshape(
-            xp.where(X == X, X, decode(tucker_gaps.project_observed(X, encode, decode))),
-            (-1, *shape),
-        )
+        return namespace(X).reshape(self._filled(X, *self._basis(X)), (-1, *shape))
 
 
 def _require_slices(T: Array) -> None:

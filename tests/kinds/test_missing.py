@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -44,6 +46,41 @@ def test_the_loss_never_rises_in_any_units(estimator):
     plain, scaled = clone(estimator).fit(gappy), clone(estimator).fit(gappy * 1e-9)
     assert_never_rises(plain.loss_curve_)
     assert_close(scaled.impute(gappy * 1e-9) * 1e9, plain.impute(gappy), 1e-3)
+
+
+@pytest.mark.parametrize("fit_with_gaps", [False, True])
+@pytest.mark.parametrize(("load", "k"), [(load_iris, 3), (load_wine, 9), (load_breast_cancer, 10)])
+@pytest.mark.parametrize(
+    "make",
+    [ca.NMF, partial(ca.NMF, beta_loss=1), lambda k: ca.Tucker((k, k)), ca.ExponentialFamilyPCA],
+    ids=["NMF", "Kullback-Leibler", "Tucker", "ExponentialFamilyPCA"],
+)
+def test_with_many_components_gaps_are_filled_better_than_by_means(make, load, k, fit_with_gaps):
+    X = load().data
+    gappy = with_gaps(X, 0.3)
+    filled = make(k).fit(gappy if fit_with_gaps else X).impute(gappy)
+    errors, by_means = (((a - X) / X.std(axis=0))[np.isnan(gappy)] for a in (filled, X.mean(0)))
+    assert np.linalg.norm(errors) < np.linalg.norm(by_means)
+
+
+def test_nmf_learned_in_batches_fills_gaps_as_well_as_by_one_fit():
+    X = np.random.default_rng(0).permutation(load_iris().data)
+    gappy, model = with_gaps(X, 0.3), ca.NMF(3)
+    for batch in np.split(X, 5) * 10:
+        model.partial_fit(batch)
+    online, whole = (np.linalg.norm(m.impute(gappy) - X) for m in (model, ca.NMF(3).fit(X)))
+    assert online < 1.1 * whole
+
+
+@pytest.mark.parametrize("estimator", [ca.NMF(3), ca.Tucker((3, 3))], ids=name_of)
+def test_the_reconstruction_error_is_that_of_the_observed_entries(estimator):
+    gappy = with_gaps(planted(80, 12, 0.5)[1], 0.2)
+    model = clone(estimator).set_params(tol=1e-9).fit(gappy)
+    if isinstance(model, ca.Tucker):
+        fitted = model.factors_[0] @ model.core_ @ model.factors_[1].T
+    else:
+        fitted = model.inverse_transform(model.transform(gappy))
+    assert model.reconstruction_err_**2 == pytest.approx(np.nansum((fitted - gappy) ** 2), 1e-4)
 
 
 @pytest.mark.parametrize("cls", [ca.PPCA, ca.FactorAnalysis], ids=name_of)
@@ -125,5 +162,7 @@ def test_an_empty_row_gets_the_prior(cls):
     X[0] = np.nan
     model = small(cls).fit(X)
     assert np.isfinite(model.impute(X)).all()
-    if cls.__name__ != "KalmanFilter":
+    if cls in (ca.NMF, ca.Tucker):  # which do not centre: the mean, as the model can fit it
+        assert_close(model.impute(X)[0], X[1:].mean(axis=0), 0.02)
+    elif cls is not ca.KalmanFilter:
         assert np.abs(model.transform(X)[0]).max() < 1e-12
