@@ -28,7 +28,8 @@ from ca_learn._core.products import products_with
 from ca_learn._core.reduced_rank import leading_directions
 from ca_learn._core.threads import on_own_threads, serial_blas
 from ca_learn._solvers.gap_prior import Gaps, low_rank_size
-from ca_learn._solvers.nmf_updates import Objective, Penalty, divergence, half_step, positive
+from ca_learn._solvers.nmf_loss import Penalty, divergence
+from ca_learn._solvers.nmf_updates import Objective, half_step, positive
 
 
 @serial_blas()

@@ -18,7 +18,8 @@ from ca_learn._core.iteration import Momentum, Step, Steps
 from ca_learn._solvers import nnls
 from ca_learn._solvers.gap_prior import GapPrior, low_rank_size, noise_variance
 from ca_learn._solvers.nmf import stopping_rule
-from ca_learn._solvers.nmf_updates import Objective, Penalty, half_step
+from ca_learn._solvers.nmf_loss import Penalty
+from ca_learn._solvers.nmf_updates import Objective, half_step
 
 
 class Totals(NamedTuple):

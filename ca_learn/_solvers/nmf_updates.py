@@ -14,7 +14,6 @@ from ca_learn._core.backend import (
     Array,
     at_least,
     double,
-    eye,
     like,
     long_product,
     namespace,
@@ -23,24 +22,15 @@ from ca_learn._core.backend import (
     squared_norms,
     within,
 )
-from ca_learn._core.blocks import add, map_rows, reduce_rows
-from ca_learn._core.iteration import settle_rows
+from ca_learn._core.blocks import map_rows
 from ca_learn._core.products import (
     masked_grams,
     product_where_stored,
     times_transpose,
     worth_compiling,
 )
-from ca_learn._solvers import nnls
-
-
-class Penalty(NamedTuple):
-    l1: float = 0.0
-    l2: float = 0.0
-
-    def of(self, F: Array) -> float:
-        xp = namespace(F)
-        return float(self.l1 * xp.sum(F) + self.l2 / 2 * xp.sum(F * F)) if any(self) else 0.0
+from ca_learn._solvers import nmf_newton, nnls
+from ca_learn._solvers.nmf_loss import Penalty, divergence, guarded
 
 
 class Objective(NamedTuple):
@@ -88,7 +78,6 @@ class HalfStep:
         raise NotImplementedError
 
     def divergence(self, F: Array, H: Array) -> float:
-        """Computed from the residuals, so good to the last digit."""
         return float(divergence(self.X, F, H, self.objective.beta, self.weights))
 
     def divergence_of_no_fit(self, F: Array, H: Array) -> float:
@@ -97,18 +86,13 @@ class HalfStep:
 
     def _descend(self, F: Array, G: Array, B: Array, compiled: bool = False) -> Array:
         """A few cheap steps for each costly product with X."""
-        G, B = self._penalised(G, B)
+        G, B = self.penalty.added_to(G, B)
         if not self.objective.multiplicative:
             return nnls.sweep(F, G, B, 2, compiled)
         B = at_least(B, 0.0)
         tiny = namespace(F).finfo(F.dtype).smallest_normal
         F = F * B / (nnls.gram_times(G, F) + tiny)
         return positive(_multiplied(F, B * reciprocal(nnls.gram_times(G, F)), 0))
-
-    def _penalised(self, G: Array, B: Array) -> tuple[Array, Array]:
-        if not any(self.penalty):
-            return G, B
-        return G + self.penalty.l2 * eye(B.shape[0], G), B - self.penalty.l1
 
 
 class SquaresStep(HalfStep):
@@ -146,7 +130,7 @@ class SquaresStep(HalfStep):
 
     def solve(self, H: Array) -> Array:
         G = double(H) @ double(H).T
-        return nnls.solve(*self._penalised(G, self._times(H)), self._compiled)
+        return nnls.solve(*self.penalty.added_to(G, self._times(H)), self._compiled)
 
 
 class WeightedStep(HalfStep):
@@ -166,7 +150,7 @@ class WeightedStep(HalfStep):
         return F, lambda: self.divergence(F, H)
 
     def solve(self, H: Array) -> Array:
-        return self._map(lambda _, G, B: nnls.solve(*self._penalised(G, B)), H)
+        return self._map(lambda _, G, B: nnls.solve(*self.penalty.added_to(G, B)), H)
 
 
 class BetaStep(HalfStep):
@@ -175,14 +159,14 @@ class BetaStep(HalfStep):
     def _multiplier(self, block: Array, W: Array, H: Array, weights: Array) -> Array:
         beta = self.objective.beta
         if sparse.issparse(block):
-            fitted = _guarded(product_where_stored(block, W, H.T), block.data)
+            fitted = guarded(product_where_stored(block, W, H.T), block.data)
             ratios = sparse.csr_array(
                 (block.data / fitted, block.indices, block.indptr), block.shape
             )
             push, pull = times_transpose(ratios)(H).T, _row_sums(H)
         else:
             values = block if weights is None else weights * block
-            fitted = _guarded(W @ H, block)
+            fitted = guarded(W @ H, block)
             if beta == 1:
                 push = long_product(values / fitted, H.T)
                 pull = _row_sums(H) if weights is None else long_product(weights, H.T)
@@ -202,61 +186,19 @@ class BetaStep(HalfStep):
         return F, lambda: self.divergence(F, H)
 
     def solve(self, H: Array) -> Array:
-        xp = namespace(H)
-
-        def update(W: Array, block: Array, weights: Array) -> tuple[Array, Array]:
-            for _ in range(10):
-                before, W = W, W * self._multiplier(block, W, H, weights)
-            return W, xp.abs(W - before) @ sizes > 1e-5 * (W @ sizes)
+        xp, beta, H = namespace(H), self.objective.beta, double(H)
+        grams = (nmf_newton.stored_grams if sparse.issparse(self.X) else masked_grams)(H)
 
         def of_block(block: Array, weights: Array) -> Array:
-            flat = block @ (0 * H.T + reciprocal(xp.sum(H)))  # at the row's own level
-            return settle_rows(update, flat, block, weights, max_iter=1000)
+            rows, weights = double(block), None if weights is None else double(weights)
+            W = rows @ (0 * H.T + reciprocal(xp.sum(H)))  # flat, at the row's own level
+            for _ in range(20 + 2 * H.shape[0]):  # which cost about as much as Newton's steps
+                W = W * self._multiplier(rows, W, H, weights)
+            return like(nmf_newton.polish(rows, W, H, beta, weights, self.penalty, grams), block)
 
-        sizes = xp.sum(H, axis=1)
-        return map_rows(of_block, self.X, self.weights, min_rows=64).T
+        return map_rows(of_block, self.X, self.weights, width=H.shape[0] ** 2 // 4, min_rows=64).T
 
 
 def _row_sums(H: Array) -> Array:
     """Across its memory order NumPy adds one by one, and in float32 would lose the last."""
     return like(namespace(H).sum(H, axis=1, dtype=namespace(H).float64), H)
-
-
-def _guarded(fitted: Array, values: Array) -> Array:
-    """Keep values / fitted finite, whatever the units."""
-    return fitted + (
-        1e-14 * values + 1e-30 if precision(fitted) > 1e-10 else 1e-30 * values + 1e-150
-    )
-
-
-def divergence(X: Array, F: Array, H: Array, beta: float, weights: Array) -> Array:
-    """Of F'H from X: a scalar, which stays on its device."""
-
-    def of_block(block: Array, W: Array, weights: Array) -> Array:
-        return _block_divergence(block, W, H, beta, weights)
-
-    return at_least(reduce_rows(of_block, add, X, F.T, weights, min_rows=64), 0.0)
-
-
-def _block_divergence(block: Array, W: Array, H: Array, beta: float, weights: Array) -> Array:
-    xp = namespace(W)
-    if sparse.issparse(block):
-        values, W, H = double(block.data), double(W), double(H)
-        fitted = product_where_stored(double(block), W, H.T)
-        if beta == 2:
-            return float(values @ (values - 2 * fitted) + np.vdot(W.T @ W, H @ H.T)) / 2
-        unstored = float(W.sum(axis=0) @ H.sum(axis=1) - fitted.sum())
-    else:
-        values, fitted, unstored = block, W @ H, 0.0
-    if beta == 2:
-        fitted -= values
-        squares = squared_norms(fitted) if weights is None else xp.vecdot(weights * fitted, fitted)
-        return xp.sum(double(squares)) / 2
-    fitted = _guarded(fitted, values)
-    if beta in (0, 1):
-        ratio = xp.where(values > 0, values / fitted, 1.0)
-        terms = values * xp.log(ratio) - values + fitted if beta else ratio - xp.log(ratio) - 1
-    else:
-        terms = values**beta + fitted ** (beta - 1) * ((beta - 1) * fitted - beta * values)
-        terms = terms / (beta * (beta - 1))
-    return unstored + xp.sum(terms if weights is None else weights * terms, dtype=xp.float64)

@@ -53,15 +53,19 @@ def sweep(F: Array, G: Array, B: Array, n_sweeps: int, compiled: bool = False) -
     return F
 
 
-def solve(G: Array, B: Array, compiled: bool = False) -> Array:
-    """The exact solution."""
+def solve(G: Array, B: Array, compiled: bool = False, start: Array = None) -> Array:
+    """The exact solution. A `start` guesses which unknowns are positive."""
     xp, k, dtype = namespace(B), B.shape[0], B.dtype
     scale = reciprocal(xp.sqrt(double(xp.linalg.diagonal(G))))
     # The ridge makes the solution unique when components are dependent.
     G = double(G) * scale[..., None] * scale[..., None, :] + 1e-11 * eye(k, scale)
     scale = scale[:, None] if G.ndim == 2 else scale.T
     B = copy(double(B) * scale)  # row-major, so that each operation runs along all the problems
-    return cast(_solve_scaled(G, B, compiled) * scale, dtype)
+    if start is not None:
+        F = _pivot_from(G, B, start * reciprocal(scale))
+    else:
+        F = _solve_scaled(G, B, compiled)
+    return cast(F * scale, dtype)
 
 
 def _solve_scaled(G: Array, B: Array, compiled: bool) -> Array:
@@ -89,9 +93,9 @@ def _solve_scaled(G: Array, B: Array, compiled: bool) -> Array:
             if len(unsettled) * k < 1000:
                 break
             F[:, unsettled] = sweep(F[:, unsettled], G, B[:, unsettled], 25, True)
-        F[:, unsettled] = _pivot_in_batches(G, B[:, unsettled], F[:, unsettled])
+        F[:, unsettled] = _pivot_from(G, B[:, unsettled], F[:, unsettled])
         return F
-    return _pivot_in_batches(G, B, F)
+    return _pivot_from(G, B, F)
 
 
 def _one_by_one(G: np.ndarray, B: np.ndarray) -> np.ndarray:
@@ -129,13 +133,14 @@ def _by_projected_gradient(G: Array, B: Array, least: float, most: float) -> Arr
     return map_rows(of_block, B.T, width=4 * G.shape[0]).T
 
 
-def _pivot_in_batches(G: Array, B: Array, F: Array) -> Array:
+def _pivot_from(G: Array, B: Array, F: Array) -> Array:
+    """The unknowns that a step from F would leave positive are free at first."""
     k, n = B.shape
     if n == 0:
         return F
 
     def of_block(B: Array, F: Array, G: Array = G) -> Array:
-        return _pivot(G, B, (F > 0) | (B > gram_times(G, F.T).T))
+        return _pivot(G, B, F + B > gram_times(G, F.T).T)
 
     return map_rows(of_block, B.T, F.T, *[G] * (G.ndim == 3), width=k * k // 4, min_rows=1).T
 

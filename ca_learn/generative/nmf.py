@@ -22,8 +22,9 @@ from ca_learn._core.blocks import is_streamed, map_rows
 from ca_learn._core.sampling import draw_rows
 from ca_learn._solvers import nmf
 from ca_learn._solvers.gap_prior import NO_PULL, GapPrior, Gaps
+from ca_learn._solvers.nmf_loss import Penalty, divergence
 from ca_learn._solvers.nmf_online import Totals, factorise_in_passes, learn_from_batch
-from ca_learn._solvers.nmf_updates import HalfStep, Objective, Penalty, divergence, half_step
+from ca_learn._solvers.nmf_updates import HalfStep, Objective, half_step
 
 _BETAS = {"frobenius": 2, "kullback-leibler": 1, "itakura-saito": 0}
 
@@ -298,6 +299,9 @@ class NMF(Transformer):
 
     def transform(self, X: Array) -> Array:
         """Return each row's best non-negative weights on the components.
+
+        Losses other than "frobenius" take Newton's steps, of about ``n_components**2`` for each
+        stored entry.
 
         Parameters
         ----------

@@ -4,6 +4,7 @@ from scipy import sparse
 from scipy.optimize import nnls
 from scipy.special import kl_div
 from sklearn import decomposition
+from sklearn.datasets import load_wine
 
 from ca_learn import NMF
 from tests.helpers import assert_close, assert_never_rises
@@ -81,6 +82,30 @@ def test_components_come_by_size():
         model.components_, axis=1
     )
     assert np.all(np.diff(sizes) < 0)
+
+
+def assert_no_code_can_improve(X, W, H, beta, penalty_gradient=0):
+    fitted = W @ H + 1e-300
+    pull = fitted ** (beta - 1) @ H.T + penalty_gradient
+    relative = 1 - (X / fitted * fitted ** (beta - 1)) @ H.T / pull
+    assert W.min() >= 0
+    assert relative.min() > -1e-4
+    assert np.abs(relative[W > 0]).max() < 1e-4
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-3])
+@pytest.mark.parametrize("beta", [0, 1, 1.5, 3])
+def test_transform_reaches_each_rows_least_divergence_on_columns_in_different_units(beta, alpha):
+    X = load_wine().data
+    model = NMF(8, beta_loss=beta, alpha_W=alpha, l1_ratio=0.5, tol=1e-2).fit(X)
+    W = model.transform(X)
+    assert_no_code_can_improve(X, W, model.components_, beta, 13 * alpha * (1 + W) / 2)
+
+
+def test_transform_of_sparse_rows_with_fewer_entries_than_components():
+    X = np.random.default_rng(0).poisson(0.1, (300, 60)).astype(float)
+    model = NMF(10, beta_loss=1, tol=1e-2).fit(sparse.csr_array(X))
+    assert_no_code_can_improve(X, model.transform(sparse.csr_array(X)), model.components_, 1)
 
 
 @pytest.mark.parametrize("beta_loss", [2, 1])
