@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
+from sklearn.datasets import load_breast_cancer, load_wine
 
 from ca_learn import PPCA
 from tests.helpers import assert_close, assert_never_rises, low_rank, with_gaps
@@ -64,3 +65,10 @@ def test_the_density_of_many_rows_and_of_few_is_the_gaussian_one(k):
     expected = multivariate_normal(model.mean_, model.get_covariance()).logpdf(X)
     assert_close(model.score_samples(X), expected, 1e-8)
     assert_close(model.score_samples(X[:5]), expected[:5], 1e-8)
+
+
+@pytest.mark.parametrize(("load", "k"), [(load_wine, 8), (load_breast_cancer, 12)])
+def test_em_finds_components_far_smaller_than_the_first(load, k):
+    X = load().data
+    by_em = PPCA(k, solver="em", random_state=0).fit(X)
+    assert by_em.score(X) == pytest.approx(PPCA(k).fit(X).score(X), abs=1e-6)
