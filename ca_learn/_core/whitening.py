@@ -3,7 +3,7 @@ of the data, so that no rounding noise is amplified.
 """
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -17,6 +17,7 @@ from ca_learn._core.backend import (
     namespace,
     on_device,
     pad_rows,
+    positive_solver,
     reciprocal,
     scale_rows,
     squared_norms,
@@ -32,6 +33,7 @@ Shrinkage = float | str | None
 # Where there is signal and no noise, the noise is taken as this share of the signal.
 NOISELESS = 1e-8
 _LEAST_PIVOT = 1e-9
+_LEAST_SHRINKAGE = 1e-3
 
 
 class Whitening:
@@ -72,7 +74,7 @@ class Whitening:
     def _factors(self) -> _Factors | None:
         """At a tenth of the cost of `spectrum`."""
         R = self._correlation
-        if not isinstance(R, MatrixCovariance) or on_device(R.matrix) or len(R.matrix) < 32:
+        if not isinstance(R, MatrixCovariance) or self._products is None:
             return None
         found = _cholesky(R)
         if found is None or self._signal is None:
@@ -80,15 +82,33 @@ class Whitening:
         outside = np.sum((self._signal @ found.null.T) ** 2)
         return found if outside <= self._floor.min() else None
 
-    @property
-    def _definite(self) -> np.ndarray | None:
-        """The correlation matrix, if only constant columns keep it from being definite."""
-        whole = self._factors and self.rank == count(self.deviations > 0)
-        return self._correlation.matrix if whole else None  # type: ignore[attr-defined]
+    @cached_property
+    def _products(self) -> Array:
+        """A matrix with the correlations' spectrum, if factoring it would spare finding that."""
+        R: Any = self._correlation
+        if on_device(R.rounding) or len(R.rounding) < 32:
+            return None
+        if isinstance(R, MatrixCovariance):
+            return R.matrix
+        few_signals = self._signal is not None and 4 * len(self._signal) <= R.shape[0]
+        return R.row_products() if few_signals else None
 
     @property
     def rank(self) -> int:
         return len(self._factors.root) if self._factors else self.spectrum[0].shape[0]
+
+    def rank_is_within(self, most: float) -> bool:
+        """Where it is not, a corner of the matrix with a few more rows shows that, as a rule."""
+        if count(self.deviations > 0) <= most:
+            return True
+        P, size = self._products, int(1.25 * most) + 8
+        if P is not None and size < len(live := np.flatnonzero(P.diagonal())):
+            kept = live[np.arange(size) * len(live) // size]
+            least = 1e-6 * P.diagonal().max() + self._correlation.rounding.sum()
+            with serial_blas():
+                if lapack.dpstrf(P[np.ix_(kept, kept)].T, least)[2] > most:
+                    return False
+        return self.rank <= most
 
     def shrinkage(self, asked: Shrinkage, n: float, spare_freedom: bool) -> float:
         """The amount to use. Short of singular, the textbook model already overfits."""
@@ -99,28 +119,48 @@ class Whitening:
             return float(asked)
         # Oracle approximating shrinkage (Chen, Wiesel, Eldar and Hero, 2010).
         d = count(self.deviations > 0)
-        if (R := self._definite) is not None:
-            squares, trace = float(inner(R, R)), float(R.trace())
+        if (P := self._products) is not None:
+            squares, trace = float(inner(P, P)), float(P.trace())
         else:
             values = self.spectrum[0]
             squares, trace = float(values @ values), float(namespace(values).sum(values))
         off_diagonal = squares - trace**2 / max(d, 1)
         return min(1.0, (squares + d * d) / ((n + 1) * off_diagonal)) if off_diagonal > 0 else 1.0
 
+    def _can_factor(self, shrinkage: float) -> bool:
+        """Null directions are then kept, so their rounding must not be amplified much."""
+        if self._products is None or shrinkage >= _LEAST_SHRINKAGE:
+            return self._products is not None
+        return bool(self._factors) and self.rank == count(self.deviations > 0)
+
     def rows(self, shrinkage: float) -> Array:
-        """W with W ((1 - a) S + a diag(S)) W' = I."""
+        """W with W N W' = I, for N = (1 - a) S + a diag(S), and W'W s = N^-1 s for each signal s.
+
+        If no signal was given, that holds for any in the span of S.
+        """
         if shrinkage == 0 and self._factors:
             return self._factors.inverse * reciprocal(self.deviations)
-        if (R := self._definite) is not None:
-            shrunk = (1 - shrinkage) * R
-            shrunk.flat[:: len(R) + 1] += shrinkage
-            rows = inverse_factor(shrunk.T)
+        if self._can_factor(shrinkage):
+            rows = self._shrunk_by_cholesky(shrinkage)
             rows *= reciprocal(self.deviations)
-            return rows if self.rank == len(R) else rows[self.deviations > 0]
+            return rows
         values, axes = self.spectrum
         shrunk = (1 - shrinkage) * values + shrinkage
         gains = namespace(values).where(shrunk > 0, shrunk, NOISELESS) ** -0.5
         return scale_rows(axes, gains) * reciprocal(self.deviations)
+
+    def _shrunk_by_cholesky(self, a: float) -> np.ndarray:
+        R: Any = self._correlation
+        shrunk = (1 - a) * self._products
+        shrunk.flat[:: len(shrunk) + 1] += a
+        if isinstance(R, MatrixCovariance):
+            rows = inverse_factor(shrunk.T)
+            return rows if self.deviations.all() else rows[self.deviations > 0]
+        # Woodbury's identity takes the inverse from the side of the rows.
+        basis = orthonormal_rows(self._signal)
+        shares = positive_solver(shrunk)(R.along(basis).T).T
+        images = (basis - (1 - a) * R.combine(shares)) / a
+        return inverse_factor(images @ basis.T) @ images
 
     def root(self) -> Array:
         """F with F'F = S."""
@@ -134,7 +174,7 @@ class Whitening:
     def precision_diagonal(self, shrinkage: float) -> Array:
         """The diagonal of the inverse of the shrunk covariance."""
         inside = squared_norms(self.rows(shrinkage).T)
-        if shrinkage == 0 or self._definite is not None:
+        if shrinkage == 0 or self._can_factor(shrinkage):
             return inside
         outside = (1 - squared_norms(self.spectrum[1].T)) * reciprocal(self.deviations) ** 2
         return inside + outside / shrinkage

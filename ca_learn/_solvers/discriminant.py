@@ -6,7 +6,7 @@ from ca_learn._core.backend import Array, namespace, scale_rows, squared_norms
 from ca_learn._core.conventions import signs
 from ca_learn._core.reduced_rank import best_ratios
 from ca_learn._core.sample import Sample
-from ca_learn._core.whitening import Shrinkage, Whitening
+from ca_learn._core.whitening import NOISELESS, Shrinkage, Whitening
 
 
 class Discriminants(NamedTuple):
@@ -15,7 +15,7 @@ class Discriminants(NamedTuple):
     directions: Array  # (k, d) of unit pooled variance
     class_scores: Array  # (c, k)
     shrinkage: float = 0.0
-    rank: int = 0  # of the data
+    rank: int = 0  # of the data, for tests that only the textbook model has
 
     def rule(self, priors: Array) -> tuple[Array, Array]:
         """Weights and biases of -|z - z_j|^2 / 2 + log prior_j, less what all classes share.
@@ -37,11 +37,12 @@ def discriminants(sample: Sample, priors: Array, shrinkage: Shrinkage) -> Discri
     (c, d), middle = offsets.shape, priors @ offsets
     between = scale_rows(offsets - middle, xp.sqrt(priors))
     white = Whitening(within, between)
-    amount = white.shrinkage(shrinkage, sample.n, sample.n - c >= 3 * white.rank)
+    amount = white.shrinkage(shrinkage, sample.n, white.rank_is_within((sample.n - c) / 3))
     ratios, directions = best_ratios(between, white.rows(amount), within.rounding, min(c - 1, d))
     total_sd = xp.sqrt(within.diagonal() + squared_norms(between.T))
     directions = scale_rows(directions, signs(directions * total_sd, sample.eps))
     centre = sample.moments.origin + middle
+    rank = 0 if amount > NOISELESS else white.rank
     return Discriminants(
-        centre, ratios, directions, (offsets - middle) @ directions.T, amount, white.rank
+        centre, ratios, directions, (offsets - middle) @ directions.T, amount, rank
     )

@@ -46,7 +46,7 @@ def directions(
     if noise is not None:
         white = Whitening(noise.covariance, signal)
         n = min(noise.freedom + 1, sample.n) if noise.source == "matrix" else noise.freedom + 1
-        amount = white.shrinkage(shrinkage, n, noise.freedom >= 3 * white.rank)
+        amount = white.shrinkage(shrinkage, n, white.rank_is_within(noise.freedom / 3))
         return *best_ratios(signal, white.rows(amount), rounding, k), amount
     amount = own.shrinkage(shrinkage, sample.n, sample.n - 1 >= 3 * own.rank)
     # The variance of a feature given the others is one over its precision.

@@ -52,9 +52,34 @@ def test_shrunk_rows_invert_the_shrunk_correlations_within_their_span(kind, aske
         assert_close(a, (np.sum(R**2) + d**2) / (601 * (np.sum(R**2) - d)))
     values, axes = (part[..., -white.rank :] for part in np.linalg.eigh(R))
     W = white.rows(a) * white.deviations
-    assert W.shape == (white.rank, 40)
     assert not W[:, ~live].any()
-    assert_close(W[:, live].T @ W[:, live], axes / ((1 - a) * values + a) @ axes.T, 1e-7)
+    W = W[:, live]
+    assert_close(W @ ((1 - a) * R + a * np.eye(d)) @ W.T, np.eye(len(W)), 1e-7)
+    assert_close(W.T @ W @ axes, axes / ((1 - a) * values + a), 1e-7)
+
+
+@pytest.mark.parametrize("asked", [1e-6, 1e-3, 0.3, 1.0, "auto"])
+def test_wide_rows_invert_the_shrunk_correlations_for_the_signal(asked):
+    X = table("a constant")[:24]
+    signal = np.random.default_rng(1).normal(size=(3, 40)) * np.ptp(X, axis=0)
+    white, live = Whitening(describe(X).covariance, signal), np.ptp(X, axis=0) > 0
+    R, a = np.corrcoef(X[:, live].T), white.shrinkage(asked, 24, False)
+    if asked == "auto":
+        assert_close(a, (np.sum(R**2) + 39**2) / (25 * (np.sum(R**2) - 39)))
+    W, scaled = (white.rows(a) * white.deviations)[:, live], signal[:, live] / X[:, live].std(0)
+    shrunk = (1 - a) * R + a * np.eye(39)
+    assert len(W) == (26 if a < 1e-3 else 3)
+    assert_close(W @ shrunk @ W.T, np.eye(len(W)), 1e-7)
+    assert_close(scaled @ W.T @ W @ shrunk, scaled, 1e-7)
+
+
+@pytest.mark.parametrize("n", [60, 600])
+@pytest.mark.parametrize("dtype", [np.float32, float])
+def test_the_rank_is_bounded_on_both_sides(n, dtype):
+    rng = np.random.default_rng(0)
+    X = (100 + rng.normal(size=(n, 20)) @ rng.normal(size=(20, 100))).astype(dtype)
+    white = Whitening(describe(X).covariance, np.zeros((1, 100)))
+    assert [white.rank_is_within(most) for most in (5, 19, 20, 30, 100)] == [0, 0, 1, 1, 1]
 
 
 def test_signal_where_there_is_no_noise_is_kept():
