@@ -199,7 +199,11 @@ class FactoredCovariance(Covariance):
         xp, (n, d) = namespace(self.rounding), self.shape
         small = self.row_products(spare=10)  # the small values are measured again below
         values, vectors = eigenpairs(small, k)
-        if self.eps > EPS and values[-1] < resolved_share(self.eps) * values[0]:
+        if self.eps > EPS and values[-1] < (least := resolved_share(self.eps)) * values[0]:
+            # The products' rounding follows the rows' own lengths. Where that leaves the span,
+            # measuring the data within it leaves only the square of its error.
+            if values[-1] >= least * xp.max(xp.linalg.diagonal(small)):
+                return FactoredCovariance(self.combine(vectors), self.rounding)._snapshot(k)
             return self.in_double()._snapshot(k)
         floor = NULL_IN_THE_DATA * float(values[0]) if floor is None else floor
         if values[0] <= floor:

@@ -56,3 +56,15 @@ def test_uncentred_wide_pca_is_the_truncated_svd(solver, dtype, tol):
     X = (low_rank(30, 800, 3) + 1).astype(dtype)
     pca = PCA(3, center=False, svd_solver=solver).fit(X)
     assert_close(pca.singular_values_, np.linalg.svdvals(X.astype(float))[:3], tol)
+
+
+@pytest.mark.parametrize("copies", [1, 10])
+@pytest.mark.parametrize("decay", [1, 1.5, 3], ids=["one pass", "measured again", "in float64"])
+def test_a_steep_spectrum_in_float32_keeps_its_small_variances(decay, copies):
+    rng, n = np.random.default_rng(0), 300 // copies
+    rows = rng.normal(size=(n, n)) / np.arange(1, n + 1) ** decay @ rng.normal(size=(n, 900))
+    X = rows.repeat(copies, axis=0).astype(np.float32)
+    model = PCA(12, svd_solver="snapshot").fit(X)
+    _, singular, axes = np.linalg.svd(X - X.mean(axis=0, dtype=float), full_matrices=False)
+    np.testing.assert_allclose(model.singular_values_, singular[:12], rtol=1e-5)
+    assert_close(np.abs(model.components_ @ axes[:12].T), np.eye(12), 1e-4)
