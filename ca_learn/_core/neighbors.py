@@ -32,7 +32,9 @@ def nearest_neighbors(queries: Array, points: Array, k: int) -> Neighbors:
     if sparse.issparse(points) and not sparse.issparse(queries):
         queries = sparse.csr_array(queries)
     # Checking float32 candidates costs more than float64 products with few points do.
-    few = n < 200 * max(k + 4, 10) and not sparse.issparse(points)
+    # Among the points themselves each product serves two, which pays sooner if they are long.
+    halved = queries is points and n * n * d >= 2**29
+    few = n < (60 if halved else 200) * max(k + 4, 10) and not sparse.issparse(points)
     if few and queries is points and d > n and (found := _among_wide_rows(points, k)):
         return found
     if few:
