@@ -35,8 +35,8 @@ def _in_order(keys: Array, mass: Array, shares: np.ndarray) -> tuple[Array, Arra
     Only those at these `shares` of the mass are needed, and the last. Of many rows, a histogram
     finds the bins where they lie, and the rest are not sorted.
     """
-    xp, n_bins = namespace(keys), 64 * len(shares)
-    if on_device(keys) or len(keys) < n_bins:
+    xp, n_bins = namespace(keys), min(64 * len(shares), keys.shape[0])
+    if on_device(keys) or n_bins < 12 * len(shares):
         order = xp.argsort(keys, stable=False)
         return order, xp.cumulative_sum(xp.take(mass, order))
     places = keys - keys.min()
