@@ -38,7 +38,7 @@ class LinearClassifier(ClassifierMixin, Estimator):
         return self._projected(X, self._origin, self.coef_.T, self._bias)
 
     def _from_decisions(self, X: Array, method: str, finish: Any) -> Array:
-        return map_rows(finish, self._decide(self._new_form(X, method)))
+        return map_rows(finish, self._decide(self._new_form(X, method, linear=True)))
 
     def _labels(self, decisions: Array) -> Array:
         xp = namespace(decisions)
@@ -91,7 +91,7 @@ class LinearClassifier(ClassifierMixin, Estimator):
         -------
         accuracy : float
         """
-        X = self._new_form(X, "score")
+        X = self._new_form(X, "score", linear=True)
         y, weights = check_labels(y, X, type(self).__name__), check_weights(sample_weight, X)
         if _is_text(y) != _is_text(self.classes_):
             raise ValueError("y must have labels of the type given to fit: text or numbers.")

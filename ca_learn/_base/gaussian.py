@@ -108,7 +108,7 @@ class GaussianModel(CovarianceEstimator, InvertibleTransformer):
         -------
         scores : array of shape (n_samples, n_components)
         """
-        X = self._new_form(X, "transform")
+        X = self._new_form(X, "transform", linear=True)
         if is_dask(X):  # whose gaps show only as it is read
             X = self._check_values(X, fitting=False)[0]
         elif (scores := self._projected(X, self._origin, self._weights)) is not None:

@@ -57,12 +57,12 @@ class InputMixin:
             f"or see the estimators that can: {', '.join(sorted(takers))}."
         )
 
-    def _check_form(self, X: Any, *, reset: bool) -> Array:
+    def _check_form(self, X: Any, *, reset: bool, linear: bool = False) -> Array:
         """X as a float array of the right kind and columns. Its values are not looked at."""
         for kind, test in _TESTS.items():
             if kind not in self._kinds() and test(X):
                 raise TypeError(self._refusal(kind))
-        matrix = as_matrix(X)
+        matrix = as_matrix(X, linear=linear)
         if (
             hasattr(X, "columns")
             or "feature_names_in_" in vars(self)
@@ -125,10 +125,10 @@ class InputMixin:
     def _check_batch(self, X: Any) -> Array:
         return self._check_values(self._batch_form(X), False, allow_nan=False)[0]
 
-    def _new_form(self, X: Any, method: str) -> Array:
-        """Input to a method of the fitted estimator."""
+    def _new_form(self, X: Any, method: str, linear: bool = False) -> Array:
+        """Input to a method of the fitted estimator, which may be `linear` in the rows."""
         self._require_fitted()
-        return self._at_home(self._check_form(X, reset=False), method)
+        return self._at_home(self._check_form(X, reset=False, linear=linear), method)
 
     def _check_new_with_gaps(self, X: Any, method: str) -> tuple[Array, bool]:
         X, gaps = self._check_values(self._new_form(X, method), fitting=False)

@@ -67,7 +67,8 @@ class LinearTransformer(Transformer):
         -------
         scores : array of shape (n_samples, n_components)
         """
-        return self._projected(self._new_form(X, "transform"), self._origin, self._weights)
+        X = self._new_form(X, "transform", linear=True)
+        return self._projected(X, self._origin, self._weights)
 
 
 class InvertibleTransformer(LinearTransformer):

@@ -23,6 +23,7 @@ from ca_learn._core.backend import (
     to_numpy,
 )
 from ca_learn._core.blocks import add, is_streamed, reduce_rows
+from ca_learn._core.sparse_rows import as_csr, canonical_csr
 
 _SERIAL_DOT = 8192  # a longer one wakes BLAS's threads, which then spin against ours
 # For each precision, the sums of squares that keep their digits and leave room to add more.
@@ -32,8 +33,11 @@ _SQUARES = {
 }
 
 
-def as_matrix(X: Any, name: str = "X") -> Array:
-    """A 2-D float32 or float64 array, CSR if sparse. Its values are not looked at."""
+def as_matrix(X: Any, name: str = "X", linear: bool = False) -> Array:
+    """A 2-D float32 or float64 array, CSR if sparse. Its values are not looked at.
+
+    A `linear` use takes a sparse row's entries in any order, and sorting would outlast it.
+    """
     if (
         type(X) is not np.ndarray
         and is_pandas_dataframe(X)
@@ -46,7 +50,7 @@ def as_matrix(X: Any, name: str = "X") -> Array:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
         return cast(X, float_type(X))
     if sparse.issparse(X) and X.ndim == 2 and 0 not in X.shape and X.dtype.kind in "fiub":
-        return _as_canonical_csr(X)
+        return as_csr(X) if linear else canonical_csr(X)
     if on_device(X) or is_streamed(X):
         return _as_foreign_matrix(X, name)
     if isinstance(X, np.ma.MaskedArray):
@@ -68,17 +72,7 @@ def as_matrix(X: Any, name: str = "X") -> Array:
             f"{name} must hold numbers only ({error}). Encode text and dates first, for "
             "instance with OneHotEncoder, or drop those columns."
         ) from error
-    return _as_canonical_csr(X) if sparse.issparse(X) else X
-
-
-def _as_canonical_csr(X: Any) -> sparse.csr_array:
-    """With each row's columns sorted, and none repeated."""
-    is_ready = X.format == "csr" and X.has_canonical_format
-    X = sparse.csr_array(X, dtype=float_type(X), copy=not is_ready and X.format == "csr")
-    if is_ready:
-        X.has_canonical_format = True  # or it would be checked again
-    X.sum_duplicates()
-    return X
+    return canonical_csr(X) if sparse.issparse(X) else X
 
 
 def as_table(X: Any) -> tuple[Any, tuple[int, ...] | None]:

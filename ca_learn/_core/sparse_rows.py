@@ -1,9 +1,29 @@
 """Work on CSR arrays that SciPy lacks, or does slowly."""
 
 from copy import copy
+from typing import Any
 
 import numpy as np
 from scipy import sparse
+
+
+def as_csr(X: Any) -> sparse.csr_array:
+    """In floats, sharing what it can. SciPy's own cast would sort each row."""
+    X = sparse.csr_array(X)
+    return X if X.dtype in (np.float32, np.float64) else with_values(X, X.data.astype(float))
+
+
+def canonical_csr(X: Any) -> sparse.csr_array:
+    """With each row's columns sorted, and none repeated."""
+    if X.format == "csr" and X.has_canonical_format:
+        X = as_csr(X)
+        X.has_canonical_format = True  # or it would be checked again
+        return X
+    shared, X = X.format == "csr", as_csr(X)
+    if shared:  # two transpositions sort it sooner, unless the columns outnumber the entries
+        X = X.tocsc().tocsr() if X.nnz > X.shape[1] else X.copy()
+    X.sum_duplicates()
+    return X
 
 
 def with_values(X: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
@@ -43,6 +63,7 @@ def shift_distant_columns(
     n, d = X.shape
     if not mean.any() or not (distant := _nearness(X, mean) > 1 - 1 / spare).any():
         return X, mean
+    X = canonical_csr(X)
     shifts = (mean * distant).take(X.indices)
     if np.count_nonzero(shifts) == n * np.count_nonzero(distant):  # no zero has to be filled
         return with_values(X, np.subtract(X.data, shifts, out=shifts)), mean * ~distant

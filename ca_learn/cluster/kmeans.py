@@ -258,7 +258,8 @@ class KMeans(ClusterMixin, Transformer):
         -------
         labels : array of shape (n_samples,)
         """
-        X, centres = self._new_form(X, "predict"), self.cluster_centers_
+        X = self._new_form(X, "predict", linear=self.metric == "euclidean")
+        centres = self.cluster_centers_
         # Bad values spoil the distances, which on large data cost less to check than X.
         if is_large(X, centres.shape[0]) and self.metric == "euclidean":
             labels, _ = self._checked_by_result(

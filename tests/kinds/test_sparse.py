@@ -50,6 +50,21 @@ def test_every_format_gives_the_dense_result(estimator, shape):
             assert_close(found, expected, 1e-5)
 
 
+@pytest.mark.parametrize("estimator", MODELS, ids=name_of)
+@pytest.mark.parametrize("copies", [1, 2])
+def test_rows_may_be_unsorted_and_repeat_columns_and_stay_so(estimator, copies):
+    X, y = thinned(estimator, 90, 12)
+    X[:, 0] += 30  # far enough to be shifted
+    backwards = sparse.csr_array(np.tile(X[:, ::-1] / copies, copies))
+    parts = backwards.data, 11 - backwards.indices % 12, backwards.indptr
+    S = sparse.csr_array(tuple(part.copy() for part in parts), X.shape)
+    model, expected = clone(estimator).fit(S, y), clone(estimator).fit(sparse.csr_array(X), y)
+    for method in "transform", "predict", "decision_function":
+        if hasattr(model, method):
+            assert_close(getattr(model, method)(S), getattr(expected, method)(X), 1e-5)
+    assert all(map(np.array_equal, (S.data, S.indices, S.indptr), parts, strict=True))
+
+
 @pytest.mark.parametrize(
     "estimator",
     [
