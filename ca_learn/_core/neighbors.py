@@ -33,14 +33,15 @@ def nearest_neighbors(queries: Array, points: Array, k: int) -> Neighbors:
         queries = sparse.csr_array(queries)
     # Checking float32 candidates costs more than float64 products with few points do.
     # Among the points themselves each product serves two, which pays sooner if they are long.
-    halved = queries is points and n * n * d >= 2**29
-    few = n < (60 if halved else 200) * max(k + 4, 10) and not sparse.issparse(points)
-    if few and queries is points and d > n and (found := _among_wide_rows(points, k)):
+    dense_own = queries is points and not sparse.issparse(points)
+    halved = dense_own and n * n * d >= 2**29
+    few = n < (60 if halved else 200) * max(k + 4, 10)
+    if few and dense_own and d > n and (found := _among_wide_rows(points, k)):
         return found
     if few:
         return _in_parts(partial(_by_products, Anchors(double(points)), k), n, queries)
     search = _Search(points, k, np.float32)
-    if queries is points and not sparse.issparse(points):
+    if dense_own:
         return _in_parts(search.checked, n, search.points, *search.own_candidates())
     return _in_parts(search.find, n, queries)
 
@@ -54,11 +55,13 @@ def _in_parts(find: Callable[..., Neighbors], n_points: int, *arrays: Array) -> 
 
 
 def _by_products(anchors: Anchors, k: int, queries: Array) -> Neighbors:
-    queries = double(dense(queries))
+    queries = double(queries if sparse.issparse(anchors.points) else dense(queries))
     squares = anchors.squared_distances(queries)
     candidates = _smallest(squares, k)
     squares = np.take_along_axis(squares, candidates, axis=1)
     if np.any(squares.max(axis=1) < anchors.cancelled):  # their order is lost too
+        if sparse.issparse(queries):
+            return _Search(anchors.points, k, np.float64).find(queries)
         distances = anchors.distances(queries)
         candidates = _smallest(distances, k)
         return _closest_first(np.take_along_axis(distances, candidates, axis=1), candidates, k)
