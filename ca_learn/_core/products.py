@@ -55,7 +55,7 @@ def times_transpose(X: Array, repeated: bool = False) -> Product:
         return lambda rows: threaded_product(rows, X.T, compiled)
 
     def product(rows: Array) -> Array:
-        if not worth_compiling(X, X.nnz * max(len(rows) / 64, 1)):
+        if not worth_compiling(X, X.nnz * max(len(rows) / 8, 1)):
             # SciPy's loop for one vector is far leaner than that for several.
             return np.array([X @ row for row in rows]) if 0 < len(rows) <= 3 else (X @ rows.T).T
         from ca_learn._core.sparse_loops import sparse_times_dense

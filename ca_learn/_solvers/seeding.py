@@ -4,6 +4,7 @@ import math
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
 from ca_learn._core.backend import (
@@ -160,11 +161,11 @@ def merge_down(centres: Array, weights: Array, k: int) -> tuple[Array, np.ndarra
     """
     xp, went_to = namespace(centres), np.arange(centres.shape[0])
     weights = weights + 1e-30 * xp.max(weights)
-    while (surplus := centres.shape[0] - k) > 0:
-        shares = weights / xp.max(weights)
-        costs = centre_gaps(centres) * (shares * shares[:, None] / (shares + shares[:, None]))
-        costs = costs + costs.T
-        partner, cost = to_numpy(xp.argmin(costs, axis=1)), to_numpy(xp.min(costs, axis=1))
+    gaps, shares = to_numpy(centre_gaps(centres)), to_numpy(weights / xp.max(weights))
+    while (surplus := len(gaps) - k) > 0:
+        np.fill_diagonal(gaps, np.inf)
+        costs = (gaps + gaps.T) * (shares * shares[:, None] / (shares + shares[:, None]))
+        partner, cost = costs.argmin(axis=1), costs.min(axis=1)
         # Whole clusters in too many pieces account for this many of the cheapest.
         cheap = np.argsort(cost, kind="stable")[: surplus + 1]
         mutual = cheap[(partner[partner[cheap]] == cheap) & (cheap < partner[cheap])]
@@ -172,12 +173,20 @@ def merge_down(centres: Array, weights: Array, k: int) -> tuple[Array, np.ndarra
         target = np.arange(len(partner))
         target[partner[mutual]] = mutual
         target = np.unique(target, return_inverse=True)[1]
-        origin = centres[0, :]
-        sums, weights = group_sums(
-            centres - origin, beside(target, centres), int(target.max()) + 1, weights
-        )
-        centres, went_to = origin + sums / weights[:, None], target[went_to]
-    return centres, went_to
+        (gaps, shares), went_to = _joined_gaps(gaps, target, shares), target[went_to]
+    origin = centres[0, :]
+    sums, weights = group_sums(centres - origin, beside(went_to, centres), len(gaps), weights)
+    return origin + sums / weights[:, None], went_to
+
+
+def _joined_gaps(gaps: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> tuple[Array, Array]:
+    """Squared distances between the groups' means, from their members'; and their weights."""
+    np.fill_diagonal(gaps, 0)
+    for _ in range(2):
+        sums, totals = group_sums(gaps.T, groups, groups.max() + 1, weights)
+        gaps = sums / totals[:, None]
+    spreads = gaps.diagonal() / 2
+    return gaps - spreads - spreads[:, None], totals
 
 
 @serial_blas()
@@ -206,8 +215,20 @@ def _seed_and_merge(points: Points, k: int, rng: np.random.Generator, order: Arr
     if not _is_whole(sample, points, k):
         sample = _about(origin, _sample(points, k, rng, seeds + shift, order))
     seeds = _greedy_seeds(sample, k // 2 + 1, rng, seeds)
-    merged = merge_down(*_settle(sample, seeds, k), k)[0]
-    return run(k_means(sample, merged, 1e-3), 5).state + shift
+    return _refine(sample, seeds, k) + shift
+
+
+def _refine(sample: Points, seeds: Array, k: int) -> Array:
+    def refined(sample: Points, seeds: Array) -> Array:
+        return run(k_means(sample, merge_down(*_settle(sample, seeds, k), k)[0], 1e-3), 5).state
+
+    if not sparse.issparse(sample.X):
+        return refined(sample, seeds)
+    # The centres are dense, so each step pays for every column, and a sample leaves many empty.
+    used, centres = seeds.any(axis=0), np.zeros((k, seeds.shape[1]))
+    used[0] = used[sample.X.indices] = True
+    centres[:, used] = refined(sample._replace(X=sample.X[:, used]), seeds.compress(used, axis=1))
+    return centres
 
 
 def _in_row_space(points: Points, k: int, rng: np.random.Generator) -> Array:

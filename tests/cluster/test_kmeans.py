@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import cdist
 from sklearn import cluster
 from sklearn.exceptions import ConvergenceWarning
@@ -9,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from ca_learn import KMeans
 from ca_learn._base.parameters import generator
 from ca_learn._solvers.kmeans import Points
-from ca_learn._solvers.seeding import careful_start
+from ca_learn._solvers.seeding import careful_start, merge_down
 from tests.helpers import assert_close, assert_never_rises, blobs
 
 
@@ -208,3 +209,11 @@ def test_every_route_extrapolates_alike(form, algorithm):
     assert products.n_iter_ > 10
     assert_close(other.loss_curve_, products.loss_curve_, 1e-10)
     assert np.array_equal(other.labels_, products.labels_)
+
+
+def test_merging_down_joins_the_pairs_that_wards_method_does():
+    rng = np.random.default_rng(0)
+    centres = 1e4 + (10 * rng.normal(size=(6, 5))).repeat(5, axis=0) + rng.normal(size=(30, 5))
+    merged, went_to = merge_down(centres, np.ones(30), 6)
+    assert adjusted_rand_score(went_to, fcluster(linkage(centres, "ward"), 6, "maxclust")) == 1
+    assert_close(merged, [centres[went_to == j].mean(axis=0) for j in range(6)], 1e-12)
