@@ -43,8 +43,11 @@ class Covariance(ABC):
         """The covariance after multiplying each column by its factor."""
 
     @abstractmethod
-    def spectrum(self, k: int | None = None) -> Eigenpairs:
-        """At most k leading variances and axes: those within the numerical rank."""
+    def spectrum(self, k: int | None = None, share: float = 1) -> Eigenpairs:
+        """At most k leading variances and axes: those within the numerical rank.
+
+        Those that follow a `share` of the total may be left out: they cost the most to refine.
+        """
 
     def columns(self, part: slice) -> Covariance:
         raise NotImplementedError
@@ -88,13 +91,13 @@ class MatrixCovariance(Covariance):
     def columns(self, part: slice) -> Covariance:
         return MatrixCovariance(self.matrix[part, part], self.rounding[part])
 
-    def spectrum(self, k: int | None = None) -> Eigenpairs:
+    def spectrum(self, k: int | None = None, share: float = 1) -> Eigenpairs:
         d, live = self.matrix.shape[0], self.diagonal() > 0
         size = count(live)
         if size == 0:
             return zeros(0, self.matrix), zeros((0, d), self.matrix)
-        k = min(k or size, size)
-        values, axes = _live_eigenpairs(self.matrix, live, k)
+        values, axes = _holding(share, *_live_eigenpairs(self.matrix, live, min(k or size, size)))
+        k = values.shape[0]
         if self.remeasure is None:
             return self._within_rank(values, axes, NULL_IN_ONE_PASS)
         if self.eps == EPS and values[-1] >= RESOLVED * values[0]:
@@ -113,6 +116,15 @@ class MatrixCovariance(Covariance):
             values, axes = _live_eigenpairs(self.matrix, live, size)
         values, axes = _refine(values, axes, k, self.remeasure)
         return self._within_rank(values[:k], axes[:k, :], NULL_IN_THE_DATA)
+
+
+def _holding(share: float, values: Array, axes: Array) -> Eigenpairs:
+    """Of a whole spectrum, enough to hold this share even after a refinement."""
+    if share == 1:
+        return values, axes
+    held = namespace(values).cumulative_sum(values)
+    k = min(count(held <= (share + 1e-4) * held[-1]) + 1, values.shape[0])
+    return values[:k], axes[:k, :]
 
 
 def _live_eigenpairs(matrix: Array, live: Array, k: int) -> Eigenpairs:
@@ -178,7 +190,7 @@ class FactoredCovariance(Covariance):
     def columns(self, part: slice) -> FactoredCovariance:
         return FactoredCovariance(self.rows[:, part], self.rounding[part])
 
-    def spectrum(self, k: int | None = None) -> Eigenpairs:
+    def spectrum(self, k: int | None = None, share: float = 1) -> Eigenpairs:
         xp, (n, d) = namespace(self.rounding), self.shape
         k = min(k or d, n, d)
         if k == 0:
@@ -187,18 +199,20 @@ class FactoredCovariance(Covariance):
             _, singular, axes = xp.linalg.svd(double(self.rows), full_matrices=False)
             return self._within_rank(singular[:k] ** 2, axes[:k, :], NULL_IN_THE_DATA)
         if n <= d:
-            return self._within_rank(*self._snapshot(k), NULL_IN_THE_DATA)
+            return self._within_rank(*self._snapshot(k, share=share), NULL_IN_THE_DATA)
 
         def remeasure(basis: Array) -> Array:
             return gram(double(self.rows) @ basis.T)
 
-        return MatrixCovariance(gram(self.rows), self.rounding, remeasure, self.eps).spectrum(k)
+        scatter = MatrixCovariance(gram(self.rows), self.rounding, remeasure, self.eps)
+        return scatter.spectrum(k, share)
 
-    def _snapshot(self, k: int, floor: float | None = None) -> Eigenpairs:
+    def _snapshot(self, k: int, floor: float | None = None, share: float = 1) -> Eigenpairs:
         """The axes of wide rows from the eigenvectors u of FF': they are u'F, normalised."""
         xp, (n, d) = namespace(self.rounding), self.shape
         small = self.row_products(spare=10)  # the small values are measured again below
-        values, vectors = eigenpairs(small, k)
+        values, vectors = _holding(share, *eigenpairs(small, k))
+        k = values.shape[0]
         if self.eps > EPS and values[-1] < (least := resolved_share(self.eps)) * values[0]:
             # The products' rounding follows the rows' own lengths. Where that leaves the span,
             # measuring the data within it leaves only the square of its error.

@@ -157,7 +157,7 @@ class ImplicitCovariance(Covariance):
         basis = orthonormal_rows(backward(start))
         return self._within_rank(*self._within_span(basis, k), NULL_IN_ONE_PASS)
 
-    def spectrum(self, k: int | None = None) -> Eigenpairs:
+    def spectrum(self, k: int | None = None, share: float = 1) -> Eigenpairs:
         (n, d), eps = self.X.shape, precision(self.X)
         k = min(k or d, n, d)
         if self.sketch is not None:

@@ -16,11 +16,11 @@ Pairs = tuple[np.ndarray, np.ndarray]
 def _leading(diagonal: np.ndarray, off: np.ndarray, k: int) -> Pairs | None:
     """The k largest eigenvalues, ascending, and as columns their vectors by inverse iteration."""
     size, unit = len(diagonal), max(np.abs(diagonal).max(), np.abs(off).max()) or 1.0
-    diagonal, off = diagonal / unit, off / unit
+    diagonal, off, stalled = diagonal / unit, off / unit, True
     if 20 * k < size:  # bisection for a few costs less than QR for all
         _, values, *_, stalled = lapack.dstebz(diagonal, off, 2, 0, 0, size - k + 1, size, 0, "E")
         values = values[:k]
-    else:
+    if stalled:  # as bisection may among ties
         values, stalled = lapack.dsterf(diagonal, off)
     one_block = np.ones(size, np.int32), np.full(size, size, np.int32)
     V, failed = lapack.dstein(diagonal, off, values[-k:], *one_block)

@@ -11,7 +11,7 @@ from ca_learn._core.conventions import NULL_IN_ONE_PASS, signs
 from ca_learn._core.covariance import Covariance, FactoredCovariance
 from ca_learn._core.deflation import RESOLVED
 from ca_learn._core.distances import unit_rows
-from ca_learn._core.eigen import ONE_VECTOR
+from ca_learn._core.eigen import ONE_VECTOR, eigenpairs
 from ca_learn._core.reduced_rank import leading_directions
 from ca_learn._core.threads import serial_blas
 from ca_learn._core.wide import WideCovariance
@@ -36,6 +36,14 @@ def _target_basis(views: Views, n: float) -> Array:
     return eye(p, views.y.rounding) if p <= n else views.y.spectrum()[1]
 
 
+def _leading_pair(matrix: np.ndarray) -> tuple[float, np.ndarray]:
+    if len(matrix) <= 16:  # where the call is most of the cost
+        values, vectors, _ = lapack.dsyevd(matrix)
+        return values[-1], vectors[:, -1]
+    values, vectors = eigenpairs(matrix, 1)
+    return values[0], vectors[0]
+
+
 def _deflation(x: Covariance, cross: Array, k: int) -> tuple[Array, ...]:
     """PLS regression, deflating only the cross-covariance (Dayal and MacGregor, 1997).
 
@@ -44,13 +52,11 @@ def _deflation(x: Covariance, cross: Array, k: int) -> tuple[Array, ...]:
     weights, rotations, loadings = np.zeros((3, k, cross.shape[1]))
     slopes, variances = np.zeros((k, len(cross))), np.zeros(k)
     noise, floor = x.rounding + 1e-14 * x.diagonal(), 1e-26 * np.vdot(cross, cross)
-    # SciPy's is quicker to call, but on a large matrix its threads would spin against NumPy's.
-    eigh = lapack.dsyevd if len(cross) <= 16 else np.linalg.eigh
     for j in range(k):
-        values, left, *_ = eigh(cross @ cross.T)
-        if values[-1] <= floor:
+        value, left = _leading_pair(cross @ cross.T)
+        if value <= floor:
             break  # Y has nothing left that X explains
-        w = left[:, -1] / values[-1] ** 0.5 @ cross
+        w = left / value**0.5 @ cross
         r = w - (loadings[:j] @ w) @ rotations[:j]
         covariances = x.times(r[None])[0]
         if (variance := covariances @ r) <= (r * r) @ noise:

@@ -32,10 +32,18 @@ class Axes(NamedTuple):
 
 
 def principal_axes(
-    covariance: Covariance, k: int, eps: float, outside: Callable[[Array], float] | None = None
+    covariance: Covariance,
+    k: int,
+    eps: float,
+    outside: Callable[[Array], float] | None = None,
+    share: float = 1,
 ) -> Axes:
-    """After single-precision products, `outside(axes)` measures the remainder in double."""
-    values, axes = covariance.spectrum(k)
+    """After single-precision products, `outside(axes)` measures the remainder in double.
+
+    With a `share` of the variance, k must be all of them, and fewer that hold it may be returned.
+    """
+    values, axes = covariance.spectrum(k, share)
+    k = k if share == 1 else max(values.shape[0], 1)
     has_rest = values.shape[0] == k < axes.shape[1]
     remainder = _remainder(covariance, values, axes, eps, outside) if has_rest else 0.0
     axes = complete_rows(axes, k)

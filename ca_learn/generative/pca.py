@@ -169,10 +169,12 @@ class PCA(SubspaceModel):
             self.svd_solver_ = "covariance_eigh"
         outside = sample.variance_outside(1.0 if scale is None else reciprocal(scale))
         leading = partial(principal.principal_axes, covariance, eps=sample.eps, outside=outside)
-        if self.svd_solver_ == "arpack" and isinstance(self.n_components, float):
+        if not isinstance(self.n_components, float):
+            found = leading(k)
+        elif self.svd_solver_ == "arpack":
             found = principal.axes_for_share(leading, self.n_components, k)
         else:
-            found = leading(k)
+            found = leading(k, share=self.n_components)
         found = self._chosen(found, n, count(covariance.diagonal() > covariance.rounding))
         self._solved_directly(found.remainder * n / (n - 1))
         self._publish(X, found, n, sample.mean, scale, covariance.rounding, sample.eps)

@@ -37,6 +37,13 @@ def test_every_route_finds_the_leading_pairs(spectrum, k, units):
         assert_close(vectors @ A, values[:, None] * vectors, 1e-8)
 
 
+def test_a_tie_that_stalls_bisection_is_solved_in_silence(capfd):
+    values, vectors = eigenpairs(np.eye(150) - 1 / 150, 5)
+    assert_close(values, np.ones(5))
+    assert_close(vectors.sum(axis=1) + 1, np.ones(5))
+    assert capfd.readouterr() == ("", "")
+
+
 @pytest.mark.parametrize("units", [1e-200, 1, 1e200])
 @pytest.mark.parametrize("tail", [0.5 ** np.arange(297), np.linspace(1, 0, 297)])
 def test_one_vector_is_exact(units, tail):

@@ -160,3 +160,16 @@ def test_a_small_remainder_of_float32_keeps_its_digits(monkeypatch, route, optio
     monkeypatch.delattr(Covariance, "variance_past")  # which takes the whole spectrum
     found = PCA(4, svd_solver=route, **options).fit(X, sample_weight=weights)
     assert found.noise_variance_ == pytest.approx(exact.noise_variance_, rel=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(400, 60), (60, 400)], ids=str)
+@pytest.mark.parametrize("dtype", [np.float32, float])
+@pytest.mark.parametrize("share", [0.3, 0.95, 0.9999, 1 - 1e-6])
+def test_a_share_keeps_the_first_components_of_the_whole_fit(shape, dtype, share):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(shape[0], 60)) * 0.8 ** np.arange(60) @ rng.normal(size=(60, shape[1]))
+    variances = np.linalg.svd(X - X.mean(axis=0), compute_uv=False) ** 2 / (len(X) - 1)
+    k = np.argmax(variances.cumsum() > share * variances.sum()) + 1
+    model = PCA(share).fit(X.astype(dtype))
+    np.testing.assert_allclose(model.explained_variance_, variances[:k], rtol=1e-4)
+    assert model.noise_variance_ == pytest.approx(variances[k:].mean(), rel=1e-3)
