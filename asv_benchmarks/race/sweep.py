@@ -18,6 +18,7 @@ import ca_learn as ca
 
 PAIRS = {
     "PCA": (ca.PCA, decomposition.PCA),
+    "PCA-share": (lambda k: ca.PCA(0.95), lambda k: decomposition.PCA(0.95)),
     "LDA": (
         lambda k: ca.LinearDiscriminantAnalysis(),
         lambda k: discriminant_analysis.LinearDiscriminantAnalysis(),
@@ -35,7 +36,7 @@ PAIRS = {
     "CMDS": (ca.ClassicalMDS, manifold.ClassicalMDS),
 }
 QUADRATIC = ("KPCA", "Spectral", "CMDS")
-DENSE_ONLY = ("LDA", "FA", "ICA", "CMDS")  # here or in scikit-learn
+DENSE_ONLY = ("PCA-share", "LDA", "FA", "ICA", "CMDS")  # here or in scikit-learn
 
 
 def generated(n, d, decay, spread, dtype=float, holder=np.ascontiguousarray):
@@ -54,6 +55,11 @@ def with_timestamps(X):
 
 def largest_entries(X):
     return sparse.csr_matrix(X * (np.quantile(X, 0.98, axis=0) < X))
+
+
+def unsorted_entries(X):
+    """As selecting columns leaves them."""
+    return largest_entries(X)[:, np.random.default_rng(0).permutation(X.shape[1])]
 
 
 TABLES = {
@@ -75,6 +81,7 @@ TABLES = {
     "2000 x 800, timestamps": (partial(generated, 2000, 800, 0.5, 1, holder=with_timestamps), 5),
     "800 x 1500 sparse": (partial(generated, 800, 1500, 0.5, 1, holder=largest_entries), 5),
     "20000 x 2000 sparse": (partial(generated, 20000, 2000, 0.5, 1, holder=largest_entries), 10),
+    "5000 x 3000 unsorted": (partial(generated, 5000, 3000, 0.5, 1, holder=unsorted_entries), 10),
 }
 
 
@@ -123,7 +130,7 @@ def main(names):
             theirs = dict(sweep_one(PAIRS[name][1](k), X, y, skip=("score",) * no_score))
             ours = dict(sweep_one(PAIRS[name][0](k), X, y, only=theirs))
             ratios = "  ".join(f"{key} {theirs[key] / ours[key]:.1f}" for key in ours)
-            print(f"{table:26}{name:9}{ours['fit'] * 1e3:8.1f} ms  {ratios}", flush=True)
+            print(f"{table:26}{name:10}{ours['fit'] * 1e3:8.1f} ms  {ratios}", flush=True)
 
 
 def sweep_one(model, X, y, only=None, skip=()):

@@ -6,13 +6,13 @@ The second serves wide data, for which no d x d matrix is ever formed.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from ca_learn._core.backend import (
     EPS,
     Array,
     count,
     double,
-    eye,
     like,
     namespace,
     precision,
@@ -72,7 +72,7 @@ class Covariance(ABC):
 class MatrixCovariance(Covariance):
     matrix: Array
     rounding: Array
-    # If the data can be read again: rows B -> the covariance of the data along them.
+    # If the data can be read again: rows B -> the covariance along them, or for None all of it.
     remeasure: Callable[[Array], Array] | None = None
     eps: float = EPS  # the precision of the products
 
@@ -83,10 +83,18 @@ class MatrixCovariance(Covariance):
         return rows @ self.matrix
 
     def scaled(self, factors: Array) -> Covariance:
-        matrix, measure = self.matrix * factors, self.remeasure
-        matrix *= factors[:, None]
-        rescaled = None if measure is None else lambda rows: measure(rows * factors)
-        return MatrixCovariance(matrix, self.rounding * factors**2, rescaled, self.eps)
+        measure: Any = self.remeasure
+
+        def rescaled(matrix: Array) -> Array:
+            matrix = matrix * factors
+            matrix *= factors[:, None]
+            return matrix
+
+        def remeasure(rows: Array) -> Array:
+            return rescaled(measure(None)) if rows is None else measure(rows * factors)
+
+        rounding = self.rounding * factors**2
+        return MatrixCovariance(rescaled(self.matrix), rounding, measure and remeasure, self.eps)
 
     def columns(self, part: slice) -> Covariance:
         return MatrixCovariance(self.matrix[part, part], self.rounding[part])
@@ -107,10 +115,14 @@ class MatrixCovariance(Covariance):
             return _live_eigenpairs(without(known, without(known, self.matrix).T), live, k)
 
         first, least = (values, axes), resolved_share(self.eps)
-        if found := by_deflation(k, first, leading, self.times, self.diagonal(), least, EPS):
+        # Deflation solves it all again, where the few that are left are soon measured.
+        few_left = self.eps == EPS and 2 * count(values >= RESOLVED * values[0]) > max(size, 128)
+        if not few_left and (
+            found := by_deflation(k, first, leading, self.times, self.diagonal(), least, EPS)
+        ):
             return self._within_rank(*found, NULL_IN_THE_DATA)
         if self.eps > EPS:
-            exact = self.remeasure(eye(d, self.matrix))
+            exact = self.remeasure(None)
             return MatrixCovariance(exact, self.rounding, self.remeasure).spectrum(k)
         if k < size:
             values, axes = _live_eigenpairs(self.matrix, live, size)
@@ -202,7 +214,7 @@ class FactoredCovariance(Covariance):
             return self._within_rank(*self._snapshot(k, share=share), NULL_IN_THE_DATA)
 
         def remeasure(basis: Array) -> Array:
-            return gram(double(self.rows) @ basis.T)
+            return gram(double(self.rows) if basis is None else double(self.rows) @ basis.T)
 
         scatter = MatrixCovariance(gram(self.rows), self.rounding, remeasure, self.eps)
         return scatter.spectrum(k, share)

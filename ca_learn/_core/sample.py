@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
 from ca_learn._core.backend import (
     EPS,
@@ -24,6 +25,7 @@ from ca_learn._core.backend import (
 from ca_learn._core.blocks import add, in_memory, is_streamed, reduce_rows
 from ca_learn._core.conventions import rounding_variance
 from ca_learn._core.covariance import Covariance, FactoredCovariance, MatrixCovariance
+from ca_learn._core.deflation import resolved_share
 from ca_learn._core.eigen import (
     THIN_PRODUCT,
     dense_cost,
@@ -37,6 +39,7 @@ from ca_learn._core.moments import ONE_CLASS, Moments, can_stay_single, effectiv
 from ca_learn._core.projection import centred_product
 from ca_learn._core.tall import TallCovariance
 from ca_learn._core.thin import outgrows_cache
+from ca_learn._core.threads import serial_blas
 from ca_learn._core.wide import WideCovariance, column_moments, side_by_side
 
 
@@ -195,10 +198,13 @@ def describe_for_axes(
     center: bool = True,
     rng: np.random.Generator | None = None,
 ) -> Sample:
-    """The sample for methods that want k principal axes, exact however small they are."""
+    """The sample for methods that want k principal axes, exact however small they are.
+
+    None is for a number that the spectrum will decide.
+    """
     route = choose_route(X, k) if route == "auto" else route
     sample = _by_route(X, weights, k, route, center, rng)
-    single = sample.eps > EPS and not (sparse.issparse(X) or is_dask(X))
+    single = getattr(sample.covariance, "eps", sample.eps) > EPS and not sparse.issparse(X)
     return sample._replace(rows=(X, weights)) if single else sample
 
 
@@ -211,7 +217,8 @@ def _by_route(
     rng: np.random.Generator | None,
 ) -> Sample:
     if route == "covariance_eigh":
-        return _remeasurable(X, weights, center)
+        single = center and (3 * (k or 0) < X.shape[1] or _single_may_resolve_all(X))
+        return _remeasurable(X, weights, center, single)
     if is_wide(X, X.shape[1]) and not sparse.issparse(X):
         found = _present(column_moments([X], weights, None, single=True))
     else:
@@ -222,7 +229,7 @@ def _by_route(
 
     def explicit() -> Covariance:
         if route == "arpack" and X.shape[0] >= X.shape[1]:
-            return _remeasurable(X, weights, center).covariance
+            return _remeasurable(X, weights, center, center).covariance
         require_square(min(X.shape), 4, X, "Ask for fewer components.")
         rows: FactoredCovariance
         if center:
@@ -250,10 +257,24 @@ def _by_route(
     return Sample(found, implicit, mean)
 
 
-def _remeasurable(X: Array, weights: Array, center: bool) -> Sample:
+def _single_may_resolve_all(X: Array) -> bool:
+    """By a few rows: whether no column nearly follows from others, or it would all be redone."""
+    n, d = X.shape
+    if not in_memory(X) or not can_stay_single(X) or n < 16 * d:
+        return False
+    some = double(X[:: n // (4 * d)])
+    some -= some.mean(axis=0)
+    with serial_blas():
+        S = some.T @ some
+        least = resolved_share(precision(X)) / 4  # as 4 d rows show a quarter of the least variance
+        S.flat[:: d + 1] = S.diagonal() * (1 - least) + (S.diagonal() == 0)
+        return not lapack.dpotrf(S.T, overwrite_a=True)[1]
+
+
+def _remeasurable(X: Array, weights: Array, center: bool, single: bool) -> Sample:
     if is_dask(X):
         return from_moments(moments(X, weights), center)
-    sample = from_moments(moments(X, weights, single=center), center)
+    sample = from_moments(moments(X, weights, single=single), center)
     total = sample.moments.weight
 
     def remeasure(basis: Array) -> Array:
@@ -262,13 +283,12 @@ def _remeasurable(X: Array, weights: Array, center: bool) -> Sample:
             along *= _row_scale(block, w, total)[:, None]
             return along.T @ along
 
-        if basis.shape[0] == basis.shape[1]:  # all of it: cheaper without the rotation
-            whole = from_moments(moments(X, weights), center).covariance
-            return whole.times(basis) @ basis.T
+        if basis is None:
+            return from_moments(moments(X, weights), center).covariance.matrix  # type: ignore[attr-defined]
         return reduce_rows(of_block, add, X, weights, width=basis.shape[0], min_rows=256)
 
     matrix, rounding = sample.covariance.matrix, sample.covariance.rounding  # type: ignore[attr-defined]
-    eps = precision(X) if center and can_stay_single(X) else EPS
+    eps = precision(X) if single and can_stay_single(X) else EPS
     if eps > EPS:  # what was left of the means cancelled in the products, and in long sums
         left = sample.moments.offsets[0, :] ** 2 * reciprocal(sample.moments.variances)
         eps *= 1 + 8 * min(float(namespace(left).max(left)), 8.0)

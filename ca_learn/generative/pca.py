@@ -146,7 +146,8 @@ class PCA(SubspaceModel):
         return component_count(self._fixed_count(), d, d, n, "min(n_samples, n_features)")
 
     def _describe(self, X: Array, weights: Array) -> Sample:
-        route, k = self.svd_solver, self._fixed_count()
+        route = self.svd_solver
+        k = X.shape[1] if self.n_components in (None, "mle") else self._fixed_count()
         if is_dask(X) and route not in ("auto", "covariance_eigh"):
             raise ValueError(f"svd_solver={route!r} cannot stream a Dask array. Use 'auto'.")
         if sparse.issparse(X) and route in ("full", "snapshot"):

@@ -5,6 +5,7 @@ from sklearn import decomposition
 
 from ca_learn import PCA
 from ca_learn._core.covariance import Covariance
+from ca_learn._core.sample import describe_for_axes
 from tests.helpers import assert_close, low_rank
 
 
@@ -173,3 +174,14 @@ def test_a_share_keeps_the_first_components_of_the_whole_fit(shape, dtype, share
     model = PCA(share).fit(X.astype(dtype))
     np.testing.assert_allclose(model.explained_variance_, variances[:k], rtol=1e-4)
     assert model.noise_variance_ == pytest.approx(variances[k:].mean(), rel=1e-3)
+
+
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize("k", [5, None], ids=["tried in float32", "foreseen"])
+def test_float32_columns_that_nearly_follow_from_others_keep_their_small_variances(k, scale):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 3)) @ rng.normal(size=(3, 30)) + 1e-3 * rng.normal(size=(2000, 30))
+    X = (X * np.geomspace(1, 10, 30)).astype(np.float32)
+    assert (describe_for_axes(X, None, k or 30).covariance.eps < 1e-10) == (k is None)
+    exact = np.linalg.eigvalsh((np.corrcoef if scale else np.cov)(X.T.astype(float)))[::-1]
+    np.testing.assert_allclose(PCA(k, scale=scale).fit(X).explained_variance_, exact[:k], rtol=1e-4)
