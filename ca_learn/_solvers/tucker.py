@@ -33,6 +33,11 @@ class Decomposition(NamedTuple):
     def ranks(self) -> list[int | None]:
         return [None if U is None else U.shape[0] for U in self.factors]
 
+    @property
+    def n_coordinates(self) -> int:
+        """Of one sample."""
+        return self.ranks[0] or math.prod(self.core.shape[1:])
+
 
 def multiply(T: Array, matrix: Array, axis: int) -> Array:
     """Apply `matrix` along an axis, by reshaping and never by transposing."""
@@ -150,9 +155,9 @@ def stopping_rule(tol: float, total: float, eps: float) -> Callable[[float, floa
 
 @on_own_threads
 def hooi(T: Array, ranks: Ranks | float, tol: float) -> Steps:
-    """Higher-order orthogonal iteration; the loss is the squared error."""
+    """Higher-order orthogonal iteration. The state is the decomposition and its squared error."""
     total, start = energy(T), n_mode_svd(T, ranks, sequential=True)
     settled, loss = stopping_rule(tol, total, precision(T)), squared_error(T, start, total)
     for found in sweeps(T, start.factors):
         previous, loss = loss, squared_error(T, found, total)
-        yield Step(found, loss, settled(previous, loss))
+        yield Step((found, loss), loss, settled(previous, loss))

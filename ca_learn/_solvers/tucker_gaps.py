@@ -26,10 +26,6 @@ def _n_parameters(found: Decomposition) -> int:
     return math.prod(found.core.shape) + turns
 
 
-def _n_coordinates(found: Decomposition) -> int:
-    return found.ranks[0] or math.prod(found.core.shape[1:])
-
-
 def complete(T: Array, ranks: Ranks | float, tol: float) -> Steps:
     """Fit the entries that are not NaN, by filling the others from the fit so far.
 
@@ -44,7 +40,7 @@ def complete(T: Array, ranks: Ranks | float, tol: float) -> Steps:
         found = next(sweeps(filled, found.factors))
         errors = xp.reshape(expand(*found), gaps.filled.shape) - gaps.filled
         misfit = energy(errors * gaps.seen)
-        pulls = errors * gaps.reweigh(misfit, _n_coordinates(found), _n_parameters(found))
+        pulls = errors * gaps.reweigh(misfit, found.n_coordinates, _n_parameters(found))
         loss = float(xp.sum(double(xp.vecdot(pulls, errors))))
         return xp.reshape(gaps.filled + (errors - pulls), T.shape), loss
 

@@ -133,7 +133,7 @@ class TensorFaces(ClassifierMixin, Estimator):
             ranks = tucker.attainable(
                 [rank or size for rank, size in zip(ranks, T.shape, strict=True)], T.shape
             )
-        return run(tucker.hooi(T, ranks, 1e-6), 100).state
+        return run(tucker.hooi(T, ranks, 1e-6), 100).state[0]
 
     def _add_to(self, summary: Summary) -> None:
         summary.tables["axes"] = axes_table(self.core_, self.factors_)

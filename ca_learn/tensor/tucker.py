@@ -136,21 +136,20 @@ class Tucker(Transformer):
             _require_slices(T)
             if self.solver == "hosvd":
                 raise ValueError("solver='hosvd' cannot fit missing values. Use 'hooi'.")
-            steps = tucker_gaps.complete(T, ranks, self.tol)
-            _, misfit = self._iterate([steps], lambda model, state: model._publish(state[0]))
+            self._iterate([tucker_gaps.complete(T, ranks, self.tol)], Tucker._publish)
         elif self.solver == "hooi":
             self._iterate([tucker.hooi(T, ranks, self.tol)], Tucker._publish)
         else:
             found = tucker.n_mode_svd(T, ranks, sequential=False)
             self._solved_directly(tucker.squared_error(T, found, tucker.energy(T)))
-            self._publish(found)
-        self.reconstruction_err_ = math.sqrt(misfit if gaps else self.loss_curve_[-1])
+            self._publish((found, self.loss_curve_[-1]))
         return self
 
-    def _publish(self, found: Decomposition) -> None:
+    def _publish(self, state: tuple[Decomposition, float]) -> None:
+        found, misfit = state
         self.core_, self.ranks_ = copy(found.core), tuple(found.ranks)
         self.factors_ = [None if U is None else U.T for U in found.factors]
-        self._n_features_out = self.ranks_[0] or math.prod(found.core.shape[1:])
+        self._n_features_out, self.reconstruction_err_ = found.n_coordinates, math.sqrt(misfit)
 
     def _add_to(self, summary: Summary) -> None:
         kept = tucker.energy(self.core_)

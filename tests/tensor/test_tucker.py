@@ -5,7 +5,13 @@ import pytest
 
 from ca_learn import PCA, Tucker
 from ca_learn._solvers import tucker
-from tests.helpers import assert_close, assert_columns_match, assert_never_rises, low_rank
+from tests.helpers import (
+    assert_close,
+    assert_columns_match,
+    assert_never_rises,
+    low_rank,
+    with_gaps,
+)
 
 
 def tensor(shape=(12, 9, 7)):
@@ -94,3 +100,18 @@ def test_kept_products_change_no_sweep(ranks):
                 factors[j] = unfolded_svd(others, j)[0][:, : ranks[j]].T
                 assert_columns_match(found.factors[j].T, factors[j].T)
         assert_close(np.abs(found.core), np.abs(tucker.compress(T, factors)))
+
+
+@pytest.mark.parametrize("share", [0, 0.1])
+def test_a_model_published_during_the_fit_can_fill_gaps(share, monkeypatch):
+    T = np.random.default_rng(0).normal(size=(12, 5, 4))
+    gappy, iterate, filled = with_gaps(T, 0.1), Tucker._iterate, []
+
+    def fill_on_publishing(model, starts, publish):
+        state = iterate(model, starts, publish)  # which sets only what a callback's model has
+        filled.append(model.impute(gappy))
+        return state
+
+    monkeypatch.setattr(Tucker, "_iterate", fill_on_publishing)
+    model = Tucker((3, 2, 2)).fit(with_gaps(T, share))
+    assert np.array_equal(filled[0], model.impute(gappy))
