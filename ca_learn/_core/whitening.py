@@ -129,7 +129,7 @@ class Whitening:
 
     def _can_factor(self, shrinkage: float) -> bool:
         """Null directions are then kept, so their rounding must not be amplified much."""
-        if self._products is None or shrinkage >= _LEAST_SHRINKAGE:
+        if shrinkage >= _LEAST_SHRINKAGE:
             return self._products is not None
         return bool(self._factors) and self.rank == count(self.deviations > 0)
 

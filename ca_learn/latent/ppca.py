@@ -4,7 +4,7 @@ import math
 
 from ca_learn._base.gaussian import SubspaceModel
 from ca_learn._base.parameters import RandomState, component_count, generator, one_of, require_rows
-from ca_learn._core.backend import Array, like, namespace, pad_rows, precision, reciprocal
+from ca_learn._core.backend import Array, like, namespace, precision, reciprocal
 from ca_learn._core.eigen import orthonormal_rows
 from ca_learn._core.sample import Sample, describe_for_axes
 from ca_learn._solvers.factor import em
@@ -102,16 +102,10 @@ class PPCA(SubspaceModel):
         unit = overall_scale(S.diagonal())
         S = S.scaled(1 / unit)
         start = S.times(like(generator(self.random_state).standard_normal((k, d)), unit))
+        start, floor = orthonormal_rows(start), 1e-12
         # Noise above a component's variance would shrink it to a saddle, so it starts at its floor.
         # Slow gains hide a longer way to go, and these cycles are cheap.
-        steps = em(
-            S,
-            pad_rows(orthonormal_rows(start), k),
-            0 * unit + 1e-12,
-            1e-12,
-            self.tol * 1e-4,
-            isotropic=True,
-        )
+        steps = em(S, start, 0 * unit + floor, floor, self.tol * 1e-4, isotropic=True)
 
         def publish(ppca: PPCA, state: tuple[Array, Array]) -> None:
             ppca._publish_em(X, sample.mean, LinearGaussian(0 * unit, *state), unit)
