@@ -23,9 +23,20 @@ from ca_learn._core.backend import (
     scale_rows,
     squared_norms,
 )
-from ca_learn._core.products import dense_product, sparse_if_cheaper, times_transpose
+from ca_learn._core.products import (
+    dense_product,
+    sparse_if_cheaper,
+    stacked_product,
+    times_transpose,
+)
 from ca_learn._core.projection import centre
-from ca_learn._core.thin import in_tiles, outgrows_cache, threaded_product, wants_own_loops
+from ca_learn._core.thin import (
+    MOST_VECTORS,
+    in_tiles,
+    outgrows_cache,
+    threaded_product,
+    wants_own_loops,
+)
 from ca_learn._core.threads import even_slices
 
 
@@ -115,6 +126,16 @@ class Anchors:
         """As a sparse product reads them."""
         return np.multiply(self._rows.T, -2, order="C")
 
+    @cached_property
+    def _with_norms(self) -> np.ndarray:
+        return np.vstack([-2 * self._rows.T, np.ones_like(self.norms), self.norms])
+
+    def _is_narrow(self, Y: Array) -> bool:
+        """Whether copies of Y and of the points are small beside their distances."""
+        if self.by_differences or not type(Y) is type(self._rows) is np.ndarray:
+            return False
+        return Y.shape[1] + 2 < min(len(Y), len(self._rows) / 2)
+
     def _products(self, Y: Array) -> Array:
         """-2 Y points', where a few rows do not repay a copy of the points."""
         if Y is self._rows and isinstance(Y, np.ndarray) and Y.shape[1] > 64:
@@ -126,6 +147,8 @@ class Anchors:
             if sparse.issparse(Y):
                 return times_transpose(Y)(self._columns.T).T
         if Y.shape[0] < min(self._rows.shape[0], 128) and not sparse.issparse(self._rows):
+            if Y.shape[0] > MOST_VECTORS:  # row-major, as the callers go on by rows
+                return stacked_product(-2 * Y, self._rows.T[None, ...])[0, ...]
             return threaded_product(-2 * Y, self._rows.T, wants_own_loops(self._rows))
         return dense_product(self._in_used(Y), self._weights)
 
@@ -145,6 +168,10 @@ class Anchors:
 
     def squared_distances(self, block: Array, centred: tuple[Array, Array] | None = None) -> Array:
         Y, rest = centred or self.centred(block)
+        if self._is_narrow(Y):  # as two more columns, the norms cost no pass over the result
+            wider = np.column_stack([Y, squared_norms(Y), np.ones(len(Y), Y.dtype)])
+            distances = stacked_product(wider, self._with_norms[None])[0]
+            return np.maximum(distances, 0, out=distances)
         distances = self.scores(block, (Y, rest))
         if rest is not None:
             distances += (squared_norms(Y) - 2 * (Y @ rest) + rest @ rest)[:, None]

@@ -120,7 +120,7 @@ def stacked_product(matrix: Array, slabs: Array) -> Array:
     n, _, m = slabs.shape
     if n == 1 and on_device(slabs):
         return long_product(matrix, slabs[0, ...])[None, ...]
-    if on_device(slabs) or slabs.size < 2**18:
+    if on_device(slabs) or (size := n * m * max(matrix.shape)) < 2**18:
         return matrix @ slabs if m > 1 else (slabs[..., 0] @ matrix.T)[..., None]
     out = np.empty((n, len(matrix), m), np.result_type(matrix, slabs))
 
@@ -133,9 +133,7 @@ def stacked_product(matrix: Array, slabs: Array) -> Array:
             np.matmul(matrix, slabs[part], out=out[part])
 
     # Several parts to a thread, so that none waits for one that woke late.
-    parallel_map(
-        of_part, even_slices(m if n == 1 else n, min(4 * n_threads(), slabs.size // 2**17))
-    )
+    parallel_map(of_part, even_slices(m if n == 1 else n, min(4 * n_threads(), size // 2**17)))
     return out
 
 

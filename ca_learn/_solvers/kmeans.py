@@ -20,6 +20,7 @@ from ca_learn._core.backend import (
     namespace,
     on_device,
     precision,
+    reciprocal,
     rows_of,
     squared_norms,
     to_floats,
@@ -38,6 +39,10 @@ class Clusters(NamedTuple):
     pulls: Array  # (k, d) the weighted sum of (row - centre) over each cluster
     weights: Array  # (k,)
     inertia: Any  # a scalar, which may be on a device
+
+    @property
+    def inertia_about_means(self) -> Any:
+        return self.inertia - squared_norms(self.pulls) @ reciprocal(self.weights)
 
     def inertia_about(self, shifts: Array) -> Any:
         return self.inertia - (2 * inner(shifts, self.pulls) - self.weights @ squared_norms(shifts))
@@ -147,7 +152,8 @@ def assign(points: Points, centres: Array) -> Clusters:
 
 def move_centres(centres: Array, found: Clusters, spherical: bool) -> Array:
     xp = namespace(centres)
-    means = centres + found.pulls / xp.where(found.weights > 0, found.weights, 1.0)[:, None]
+    means = found.pulls / xp.where(found.weights > 0, found.weights, 1.0)[:, None]
+    means += centres
     if not spherical:
         return means
     return xp.where(squared_norms(means)[:, None] > 0, unit_rows(means), centres)
@@ -200,7 +206,7 @@ def lloyd(
         moved = move_centres(ahead, found, points.spherical)
         before, after, size, lightest = to_floats(
             found.inertia,
-            found.inertia_about(moved - ahead),
+            found.inertia_about(moved - ahead) if points.spherical else found.inertia_about_means,
             found.weights @ squared_norms(moved),
             xp.min(found.weights),
         )
@@ -217,7 +223,9 @@ def lloyd(
             converged = converged and bool(xp.all(refilled == moved))
             ahead = moved = refilled
         elif extrapolate and least < loss - after < math.inf:
-            ahead = moved + _MOMENTUM * (moved - centres)
+            ahead = moved - centres  # in place from here: on text, the centres outweigh the rows
+            ahead *= _MOMENTUM
+            ahead += moved
             ahead = unit_rows(ahead) if points.spherical else ahead
         centres, loss = moved, after
         yield Step(centres, loss, converged)

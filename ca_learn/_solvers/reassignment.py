@@ -92,7 +92,8 @@ class SparseAssignment:
         self.labels, self.sums = np.full(X.shape[0], -1), np.zeros((k, X.shape[1]))
 
     def __call__(self, centres: Array) -> Clusters:
-        (X, weights, _), k, centres = self.points, len(centres), centres - self.origin
+        (X, weights, _), k = self.points, len(centres)
+        centres = centres - self.origin if self.origin.any() else centres
         old, new = self.labels, labels_of(self.points, centres)
         moved = np.flatnonzero(old != new)
         if 3 * len(moved) > len(new):

@@ -19,6 +19,7 @@ from ca_learn._core.backend import (
     group_sums,
     is_dask,
     less_row,
+    like,
     namespace,
     reciprocal,
     rows_of,
@@ -110,7 +111,7 @@ def _greedy_seeds(sample: Points, k: int, rng: np.random.Generator, seeds: Array
         size = trials * min(k - len(chosen), _STEPS_AT_ONCE) + trials
         pool = _pick(weights * closest, rng.uniform(size=size))
         bars = rows_of(closest, pool) * beside(rng.uniform(size=size), closest)
-        from_pool = double(anchors.squared_distances(rows_of(rows, pool)))
+        from_pool = anchors.squared_distances(rows_of(rows, pool))
         while len(chosen) < k:
             # Negated, so that a NaN cannot refuse every candidate for ever.
             tried = to_numpy(~(bars > rows_of(closest, pool))).nonzero()[0][:trials]
@@ -138,18 +139,19 @@ def _settle(sample: Points, seeds: Array, k: int) -> tuple[Array, Array]:
     for step in range(8):
         anchors, members = anchors_for(seeds, sample.X), at_least(weights / one_row, 1.0)
         join = partial(_join_cheapest, anchors, members / (members + 1))
-        sums, weights = sample.reduce(join, add, seeds.shape[0])
+        heaviest, (sums, weights) = xp.max(weights), sample.reduce(join, add, seeds.shape[0])
         means = double(anchors.origin) + scale_rows(sums, reciprocal(weights))
         seeds = xp.where(weights[:, None] > 0, means, seeds)
-        if step >= 2 and xp.max(weights) < 2.5 * xp.mean(weights):
-            break  # no cluster is hoarding the rows
+        if step >= 2 and not 2.5 * xp.mean(weights) <= xp.max(weights) <= 0.95 * heaviest:
+            break  # no cluster is hoarding the rows, or it has a right to them
     return seeds, weights
 
 
 def _join_cheapest(anchors: Anchors, shares: Array, block: Array, w: Array) -> tuple[Array, Array]:
     """Each cluster's sum about the anchors' origin, and its weight."""
     rows, rest = centred = anchors.centred(block)
-    costs = double(anchors.squared_distances(block, centred)) * shares
+    costs = anchors.squared_distances(block, centred)
+    costs *= like(shares, costs)
     sums, weights = group_sums(rows, namespace(costs).argmin(costs, axis=1), shares.shape[0], w)
     return double(sums) if rest is None else sums - weights[:, None] * rest, weights
 
