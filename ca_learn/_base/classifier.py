@@ -7,7 +7,16 @@ from sklearn.base import ClassifierMixin
 from ca_learn._base.estimator import Estimator
 from ca_learn._base.scoring import mean_over_rows
 from ca_learn._base.targets import check_labels, check_weights
-from ca_learn._core.backend import Array, beside, namespace, on_device, rows_of, to_numpy
+from ca_learn._core.backend import (
+    Array,
+    at_least,
+    beside,
+    copy,
+    namespace,
+    on_device,
+    rows_of,
+    to_numpy,
+)
 from ca_learn._core.blocks import map_rows
 
 
@@ -127,14 +136,26 @@ class ProbabilisticClassifier(LinearClassifier):
         -------
         probabilities : array of shape (n_samples, n_classes)
         """
-        return self._from_decisions(
-            X, "predict_proba", lambda d: namespace(d).exp(_log_posteriors(d))
-        )
+        return self._from_decisions(X, "predict_proba", _posteriors)
+
+
+def _log_odds(decisions: Array) -> Array:
+    """Against the likeliest class, with a row for each class: NumPy is slow along short rows."""
+    xp = namespace(decisions)
+    if decisions.shape[1] == 1:
+        return -at_least(xp.stack([decisions[:, 0], -decisions[:, 0]]), 0.0)
+    odds = copy(decisions.T) if decisions.shape[1] < 64 else decisions.T
+    return odds - xp.max(odds, axis=0)
+
+
+def _posteriors(decisions: Array) -> Array:
+    xp = namespace(decisions)
+    odds = xp.exp(_log_odds(decisions))
+    odds /= xp.sum(odds, axis=0)
+    return odds.T
 
 
 def _log_posteriors(decisions: Array) -> Array:
-    xp = namespace(decisions)
-    if decisions.shape[1] == 1:
-        decisions = xp.concat([0 * decisions, decisions], axis=1)
-    decisions = decisions - xp.max(decisions, axis=1, keepdims=True)
-    return decisions - xp.log(xp.sum(xp.exp(decisions), axis=1, keepdims=True))
+    xp, odds = namespace(decisions), _log_odds(decisions)
+    odds -= xp.log(xp.sum(xp.exp(odds), axis=0))
+    return odds.T

@@ -72,7 +72,9 @@ class Kernel(NamedTuple):
             return lambda block: cast(self._rbf(squares(block)), float_type(points))
         if self.name == "cosine":
             units = unit_rows(points)
-            return lambda block: dense_product(unit_rows(block), units.T)
+            return lambda block: dense_product(
+                units if block is points else unit_rows(block), units.T
+            )
         if self.name in ("linear", "poly", "polynomial", "sigmoid"):
             return lambda block: self._of_products(dense_product(block, points.T))
         if on_device(points):
@@ -102,7 +104,8 @@ class Kernel(NamedTuple):
     def _of_products(self, products: Array) -> Array:
         if self.name == "linear":
             return products
-        products = self.gamma * products + self.coef0
+        products *= self.gamma
+        products += self.coef0
         if self.name == "sigmoid":
             return namespace(products).tanh(products)
         if not float(self.degree).is_integer() or self.degree < 1:

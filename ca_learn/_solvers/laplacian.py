@@ -52,7 +52,9 @@ def lowest_modes(S: Array, k: int, normalised: bool, parts: np.ndarray) -> Modes
     scale = sparse.diags_array(1 / root / np.sqrt(bound))
     L = scale @ (sparse.diags_array(degrees) - S) @ scale  # its spectrum lies in [0, 1]
     if sparse.issparse(L) and n > max(300, 8 * (k - c)):
-        rows = _lowest(sparse.csr_array(L), null, k - c)
+        # With neighbours near each other, products and factors stay in cache.
+        order = csgraph.reverse_cuthill_mckee(L := sparse.csr_array(L), symmetric_mode=True)
+        rows = _lowest(L[order][:, order], null[:, order], k - c)[:, np.argsort(order)]
     else:
         rows = eigenpairs(np.eye(n) - dense(L) - 2 * null.T @ null, k - c)[1]
     values = np.maximum(np.sum(rows * (L @ rows.T).T, axis=1), 0) * bound
@@ -63,8 +65,8 @@ def lowest_modes(S: Array, k: int, normalised: bool, parts: np.ndarray) -> Modes
 
 @serial_blas()
 def _lowest(L: Array, null: np.ndarray, k: int) -> np.ndarray:
-    """Eigenvectors of a large sparse L, outside its known `null` vectors."""
-    n = null.shape[1]
+    """Eigenvectors of a large sparse L, outside its known `null` vectors. L is banded."""
+    n, bandwidth = null.shape[1], float(np.max(np.subtract(*L.tocoo().coords), initial=0))
 
     def deflated(function: Operator) -> Operator:
         def apply(rows: np.ndarray) -> np.ndarray:
@@ -75,10 +77,11 @@ def _lowest(L: Array, null: np.ndarray, k: int) -> np.ndarray:
 
     # A graph with narrow separators has tiny spectral gaps, which stall products, and for
     # the same reason a sparse factorisation.
-    if _bandwidth(L) ** 3 < 3000 * L.nnz:
+    if bandwidth**3 < 3000 * L.nnz:
         shifted = sparse.csc_array(L + 1e-8 * sparse.eye_array(n))
-        factor = splu(shifted, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
-        return operator_eigenpairs(deflated(factor.solve), n, k, null)[1]
+        factor = splu(shifted, "MMD_AT_PLUS_A", 0, panel_size=4, options={"SymmetricMode": True})
+        # Vectors share little of a solve, so blocks are just wider than a ring's double modes.
+        return operator_eigenpairs(deflated(factor.solve), n, k, null, widest=3)[1]
     # Any k + 1 vectors bound the k + 1 lowest eigenvalues. The nearer the filter's cut is
     # to those, the fewer products it takes.
     start = np.random.default_rng(0).uniform(-1, 1, (k + 8 - k % 4, n))
@@ -88,12 +91,6 @@ def _lowest(L: Array, null: np.ndarray, k: int) -> np.ndarray:
     if found and found[0][-1] > 1.001:
         return found[1]
     return operator_eigenpairs(deflated(lambda V: 2 * V - L @ V), n, k, null)[1]
-
-
-def _bandwidth(L: Array) -> float:
-    position = np.argsort(csgraph.reverse_cuthill_mckee(L, symmetric_mode=True))
-    rows, columns = L.tocoo().coords
-    return float(np.abs(position[rows] - position[columns]).max())
 
 
 def _low_pass(L: Array, cut: float) -> Operator:

@@ -286,7 +286,9 @@ class KMeans(ClusterMixin, Transformer):
             return self._points(X).map(lambda units: 1 - units @ centres.T, self._n_features_out)
         if too_few_for_products(X):
             return like(cdist(X, centres), X)
-        anchors = kmeans.anchors_for(centres, X) if precision(X) > EPS else Anchors(centres)
+        # To learn whether float32 will do takes as long as measuring k rows.
+        tries_single = precision(X) > EPS and not X.shape[0] < centres.shape[0]
+        anchors = kmeans.anchors_for(centres, X) if tries_single else Anchors(double(centres))
         return self._points(X).map(
             lambda block: like(anchors.distances(block), block),
             self._n_features_out,

@@ -25,6 +25,7 @@ from ca_learn._core.backend import (
     like,
     namespace,
     pad_rows,
+    positive_solver,
     reciprocal,
     scale_rows,
 )
@@ -199,8 +200,12 @@ class KernelPCA(KernelEstimator, Transformer):
         weights = 1 + 0 * rows[:, 0] if weights is None else weights
         # About the mean, so that the ridge shrinks toward the data and not the origin.
         self._inverse_mean = weights @ rows / xp.sum(weights)
-        system = scale_rows(K, weights) + self.alpha * eye(K.shape[0], K)
-        self.dual_coef_ = xp.linalg.solve(system, scale_rows(rows - self._inverse_mean, weights))
+        roots = xp.sqrt(weights)  # on both sides, to keep the system symmetric
+        K *= roots
+        K *= roots[:, None]
+        K += self.alpha * eye(K.shape[0], K)
+        solution = positive_solver(K)(scale_rows(rows - self._inverse_mean, roots))
+        self.dual_coef_ = scale_rows(solution, roots)
         self.X_transformed_fit_ = scores
 
     def _scores(self, X: Array) -> Array:
