@@ -24,6 +24,7 @@ from ca_learn._core.backend import (
 )
 from ca_learn._core.blocks import add, is_streamed, reduce_rows
 from ca_learn._core.sparse_rows import as_csr, canonical_csr
+from ca_learn._core.threads import among_workers
 
 _SERIAL_DOT = 8192  # a longer one wakes BLAS's threads, which then spin against ours
 # For each precision, the sums of squares that keep their digits and leave room to add more.
@@ -104,7 +105,7 @@ def sum_of_squares(block: Array) -> float:
     if on_device(block):
         return float(namespace(block).linalg.vector_norm(block)) ** 2
     flat = block.ravel("K")
-    if len(flat) <= _SERIAL_DOT:
+    if len(flat) <= _SERIAL_DOT or among_workers():
         return float(np.vdot(flat, flat))
     whole = len(flat) - len(flat) % _SERIAL_DOT
     runs, rest = flat[:whole].reshape(-1, _SERIAL_DOT), flat[whole:]

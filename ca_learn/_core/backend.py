@@ -11,13 +11,14 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from ca_learn._core.sparse_rows import run_of_rows, sums_by_label, with_values
-from ca_learn._core.threads import scipy_threads
+from ca_learn._core.threads import among_workers, scipy_threads
 
 type Array = Any
 """An array of any namespace; where a function says so, a sparse or Dask one too."""
 
 EPS = float(np.finfo(np.float64).eps)
 _LONG_RUN = 4100  # NumPy copies shorter ones through a buffer
+_FEW_RESULTS = 500  # with no more, NumPy's `@` keeps the interpreter's lock from other threads
 _ON_HOST = np.ndarray, np.generic, type(None)
 
 
@@ -192,14 +193,26 @@ def inner(a: Array, b: Array) -> Array:
 
 
 def long_product(A: Array, B: Array) -> Array:
-    """A @ B, where the sum may be too long for a device's float32: see `sum_type`."""
-    length, run = A.shape[1], 4096
-    if length <= 16 * run or sum_type(A) == A.dtype:
+    """A @ B, for a small result of long sums. A may be a vector."""
+    if A.ndim == 1:
+        return long_product(A[None, :], B)[0, :]
+    if not (n_runs := _runs_of_sum(A, B)):
         return A @ B
-    xp, end = namespace(A), length - length % run
-    left = xp.permute_dims(xp.reshape(A[:, :end], (-1, end // run, run)), (1, 0, 2))
-    runs = left @ xp.reshape(B[:end, :], (end // run, run, -1))
-    return cast(xp.sum(runs, axis=0, dtype=xp.float64), A.dtype) + A[:, end:] @ B[end:, :]
+    xp, run = namespace(A), A.shape[1] // n_runs
+    end = n_runs * run
+    left = xp.permute_dims(xp.reshape(A[:, :end], (-1, n_runs, run)), (1, 0, 2))
+    runs = left @ xp.reshape(B[:end, :], (n_runs, run, -1))
+    return cast(xp.sum(runs, axis=0, dtype=xp.float64), runs.dtype) + A[:, end:] @ B[end:, :]
+
+
+def _runs_of_sum(A: Array, B: Array) -> int:
+    """Into how many to cut it, if any."""
+    length, results = A.shape[1], A.shape[0] * B.shape[1]
+    if on_device(A):  # whose float32 would lose the last terms: see `sum_type`
+        return length // 4096 if length > 2**16 and sum_type(A) != A.dtype else 0
+    if not (type(A) is type(B) is np.ndarray and among_workers() and length * results > 2**15):
+        return 0
+    return _FEW_RESULTS // results + 1 if results <= _FEW_RESULTS else 0
 
 
 def scale_rows(rows: Array, factors: Array) -> Array:
@@ -250,7 +263,7 @@ def column_sums(rows: Array, weights: Array = None) -> Array:
         return np.ones(128 + n % 128) @ np.concat([joined.reshape(128, d), rows[n - n % 128 :]])
     if weights is None:
         weights = xp.ones(n, dtype=rows.dtype, device=device(rows))
-    return double(cast(weights, rows.dtype) @ rows)
+    return double(long_product(cast(weights, rows.dtype), rows))
 
 
 def stack(parts: list[Array], axis: int = 0) -> Array:

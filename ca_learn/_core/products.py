@@ -84,7 +84,7 @@ def products_with(X: Array) -> tuple[Product, Product]:
 def dense_product(A: Array, B: Array) -> Array:
     """A @ B as a dense array. SciPy would first build a sparse one, in two passes."""
     if not (sparse.issparse(A) and sparse.issparse(B)):
-        return A @ B
+        return long_product(A, B)
     A, B = A.tocsr(), B.tocsr()
     if not worth_compiling(A, np.diff(B.indptr).take(A.indices).sum()):  # the entries that meet
         return (A @ B).toarray()

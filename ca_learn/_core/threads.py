@@ -50,6 +50,11 @@ def n_threads() -> int:
         return min(_shared.user_limits(), default=1)
 
 
+def among_workers() -> bool:
+    """Whether the caller runs inside `parallel_map`."""
+    return _abandoned.get() is not None
+
+
 def blas_is_serial() -> bool:
     return bool(_shared.holders)
 
@@ -105,7 +110,7 @@ def _stop_if_abandoned() -> None:
 
 def parallel_map[T](function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
     """`[function(item) for item in items]`, with the caller as one of the workers."""
-    if len(items) < 2 or _abandoned.get() is not None:
+    if len(items) < 2 or among_workers():
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
     queue, abandoned = iter(range(len(items))), threading.Event()

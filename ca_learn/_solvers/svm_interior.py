@@ -18,6 +18,7 @@ from ca_learn._core.backend import (
     dense,
     eye,
     like,
+    long_product,
     namespace,
     positive_solver,
     stack,
@@ -47,7 +48,7 @@ class Problem(NamedTuple):
         return map_rows(lambda block: block @ w, self.rows, min_rows=2**20 // w.shape[0])
 
     def combine(self, coefficients: Array) -> Array:
-        total = coefficients @ self.rows
+        total = long_product(coefficients, self.rows)
         return total if self.rest is None else total - coefficients.sum() * self.rest
 
     def primal(self, w: Array, decisions: Array) -> Array:
@@ -174,14 +175,14 @@ def interior_point(
         """Newton's step toward duals * slacks = wanted, and 1 / how far it may go."""
         push = wanted / duals - slacks
         right = (side @ push - infeasibility) / stiffness
-        dw = solve(((duals[0, :] + right) * costs) @ A - ridge * w)
+        dw = solve(long_product((duals[0, :] + right) * costs, A) - ridge * w)
         d_duals = side[:, None] * (right - (A @ dw) / stiffness)
         d_slacks = push - ratios * d_duals
         return dw, d_duals, d_slacks, -xp.min(xp.minimum(d_duals / duals, d_slacks / slacks))
 
     def weighted_gram(block: Array, weights: Array) -> Array:
         block = block * weights[:, None]
-        return block.T @ block
+        return long_product(block.T, block)
 
     best, best_loss = Solution(0 * w[:d], 0.0, duals[0, :], 1.0), total_cost
     while True:

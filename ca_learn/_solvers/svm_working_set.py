@@ -6,7 +6,7 @@ import numpy as np
 
 from ca_learn._core.backend import (
     Array,
-    dense,
+    long_product,
     squared_norms,
     stack,
     to_numpy,
@@ -50,7 +50,7 @@ def _solve_lumped(
     lumps = (groups == np.unique(groups[~chosen])[:, None]) * costs
     totals = lumps.sum(axis=1)
     lumps /= totals[:, None]
-    sums = reduce_rows(lambda block, shares: dense(shares.T @ block), add, rows, lumps.T)
+    sums = reduce_rows(lambda block, shares: long_product(shares.T, block), add, rows, lumps.T)
     reduced = problem._replace(
         rows=stack([rows[chosen], sums]),
         signs=np.concatenate([signs[chosen], np.sign(lumps @ signs)]),
