@@ -7,7 +7,7 @@ Further arrays with one entry per row (or None) are cut into the same blocks.
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -79,6 +79,7 @@ def map_rows(
     *aligned: Array,
     width: int = 0,
     min_rows: int = 16,
+    order: Literal["C", "F"] = "C",
 ) -> Array:
     """Stack the blocks' results, which have a row for each row; lazy for Dask."""
     if is_dask(X):
@@ -94,7 +95,7 @@ def map_rows(
     def store(rows: slice) -> None:
         part = compute(rows)
         if not result:
-            result.setdefault("all", np.empty((X.shape[0], *part.shape[1:]), part.dtype))
+            result.setdefault("all", np.empty((X.shape[0], *part.shape[1:]), part.dtype, order))
         result["all"][rows] = part
 
     parallel_map(store, blocks)

@@ -52,7 +52,9 @@ def times_transpose(X: Array, repeated: bool = False) -> Product:
     """
     if not sparse.issparse(X):
         compiled = repeated and outgrows_cache(X, X.shape[0] * X.shape[1])
-        return lambda rows: threaded_product(rows, X.T, compiled)
+        # BLAS's copy of X costs little if its rows are short and serve several vectors.
+        most = max(4, min(X.shape) // 12)
+        return lambda rows: threaded_product(rows, X.T, compiled and rows.shape[0] <= most)
 
     def product(rows: Array) -> Array:
         if not worth_compiling(X, X.nnz * max(len(rows) / 8, 1)):

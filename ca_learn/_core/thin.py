@@ -89,11 +89,16 @@ def threaded_product(rows: Array, A: Array, compiled: bool = False) -> Array:
     small = A.shape[0] * A.shape[1] * max(rows.shape[0], MOST_VECTORS) < 2**23
     if small or (not compiled and (on_device(A) or not blas_is_serial())):
         return thin_product(rows, A, compiled)
-    if compiled and A.flags.c_contiguous:
-        parts = even_slices(len(A), n_threads())
-        return parallel_fold(lambda part: thin_product(rows[:, part], A[part], True), add, parts)
-    parts = even_slices(A.shape[1], n_threads())
-    return np.hstack(parallel_map(lambda part: thin_product(rows, A[:, part], compiled), parts))
+    if A.flags.c_contiguous and (compiled or len(A) > 16 * A.shape[1]):
+        parts = _short_runs(len(A))
+        return parallel_fold(lambda p: thin_product(rows[:, p], A[p], compiled), add, parts)
+    out = np.empty((len(rows), A.shape[1]), A.dtype if compiled else np.result_type(rows, A))
+
+    def of_part(part: slice) -> None:  # small enough to be transposed in cache
+        out[:, part] = thin_product(rows, A[:, part], compiled)
+
+    parallel_map(of_part, even_slices(A.shape[1], n_threads() * -(-out.size // 2**18)))
+    return out
 
 
 def scatter_product(rows: Array, X: np.ndarray, mean: Array, weights: Array) -> Array:
@@ -110,5 +115,9 @@ def scatter_product(rows: Array, X: np.ndarray, mean: Array, weights: Array) -> 
         loop(V, read_only(X[part]), shifts, weights[part], out, sums)
         return (out.T if tiled else out)[:k] - sums[:, None] * mean
 
-    # Short runs keep a float32 sum accurate.
-    return parallel_fold(of_part, add, even_slices(len(X), n_threads() * -(-len(X) // 2**14)))
+    return parallel_fold(of_part, add, _short_runs(len(X)))
+
+
+def _short_runs(n: int) -> list[slice]:
+    """Of rows to sum, for each thread; short ones keep a float32 sum accurate."""
+    return even_slices(n, n_threads() * -(-n // 2**14))

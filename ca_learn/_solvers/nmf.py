@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from ca_learn._core.backend import (
     within,
     zeros,
 )
+from ca_learn._core.blocks import map_rows
 from ca_learn._core.conventions import signs
 from ca_learn._core.eigen import orthonormal_rows
 from ca_learn._core.iteration import Momentum, Step, Steps
@@ -105,6 +107,20 @@ def stopping_rule(tol: float, size: float) -> Callable[[float], bool]:
     return converged
 
 
+def _beyond(weight: float, new: Array, old: Array) -> Array:
+    ahead = new - old
+    ahead *= weight
+    ahead += new
+    return at_least(ahead, 0.0)
+
+
+def _beyond_by_ratio(weight: float, new: Array, old: Array) -> Array:
+    """Near new * (new / old)^weight. A straight line overshoots, and magnifies rounding."""
+    change = (new - old) / (new + old + namespace(new).finfo(new.dtype).smallest_normal)
+    change = weight * within(change, -1 / 3, 1 / 3)
+    return new * (1 + change) / (1 - change)
+
+
 @on_own_threads
 def factorise(
     X: Array,
@@ -123,15 +139,9 @@ def factorise(
     tol /= 4 if objective.multiplicative else 1  # whose small gains go on for longer
 
     def extrapolate(new: Array, old: Array) -> Array:
-        ahead = new - old
-        if objective.multiplicative:
-            # Near new * (new / old)^weight. A straight line overshoots, and magnifies rounding.
-            ahead /= new + old + xp.finfo(new.dtype).smallest_normal
-            ahead = momentum.weight * within(ahead, -1 / 3, 1 / 3)
-            return positive(new * (1 + ahead) / (1 - ahead))
-        ahead *= momentum.weight
-        ahead += new
-        return at_least(ahead, 0.0)
+        beyond = _beyond_by_ratio if objective.multiplicative else _beyond
+        ahead = map_rows(partial(beyond, momentum.weight), new.T, old.T, order="F").T
+        return positive(ahead) if objective.multiplicative else ahead
 
     loss, best_H = math.inf, H
     converged = stopping_rule(tol, math.sqrt(for_W.divergence_of_no_fit(W, H)))

@@ -22,7 +22,7 @@ from ca_learn._core.backend import (
     squared_norms,
     within,
 )
-from ca_learn._core.blocks import map_rows
+from ca_learn._core.blocks import add, map_rows, reduce_rows
 from ca_learn._core.products import (
     masked_grams,
     product_where_stored,
@@ -100,7 +100,7 @@ class SquaresStep(HalfStep):
 
     def __init__(self, X: Array, objective: Objective, penalty: Penalty) -> None:
         super().__init__(X, objective, penalty)
-        self._times = times_transpose(self.X, repeated=sparse.issparse(X))
+        self._times = times_transpose(self.X, repeated=True)
         self._compiled = worth_compiling(
             X, X.nnz if sparse.issparse(X) else X.shape[0] * X.shape[1]
         )
@@ -117,11 +117,14 @@ class SquaresStep(HalfStep):
         B = np.ascontiguousarray(B) if self._compiled else B  # as F is, for all that follows
         F = self._descend(F, G, B, self._compiled)
 
+        def of_columns(codes: Array, images: Array) -> Array:
+            xp, terms = namespace(F), G / 2 @ codes.T
+            terms -= images.T
+            terms *= codes.T
+            return xp.sum(terms, dtype=xp.float64)
+
         def from_products() -> float:
-            xp, terms = namespace(F), G / 2 @ F
-            terms -= B
-            terms *= F
-            change = xp.sum(terms, dtype=xp.float64)
+            change = reduce_rows(of_columns, add, F.T, B.T)
             if (loss := self._energy + float(change)) > 1e4 * precision(F) * self._energy:
                 return loss
             return self.divergence(F, H)  # the fit is so close that the sum cancelled

@@ -88,7 +88,8 @@ def working_sets(problem: Problem, start: Solution, tol: float) -> Steps:
     lengths = np.sqrt(squared_norms(rows))
     reach = (lengths + np.median(lengths) + 1e-300) ** -1
     while True:
-        chosen[np.argsort(np.where(chosen, np.inf, urgency * reach))[:size]] = True
+        ranks = np.where(chosen, np.inf, urgency * reach)
+        chosen[np.argpartition(ranks, min(int(size), len(ranks) - 1))[:size]] = True
         step, decisions, finished = _solve_lumped(problem, chosen, inside, start, tol)
         excess = signs * decisions - 1
         urgency = np.where(inside, -excess, excess) - 1e9 * (inside & problem.squared)
