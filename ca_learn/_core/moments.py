@@ -97,7 +97,9 @@ def block_moments(
     classes, codes = (
         (ONE_CLASS, ONE_CLASS) if labels is None else np.unique(labels, return_inverse=True)
     )
-    small = n * X.shape[1] < 2**14 and not sparse.issparse(X)  # no copy is worth sparing
+    # No copy is worth sparing, or it costs less than to correct the d x d products.
+    few_rows = 4 * n < X.shape[1] and not diagonal
+    small = (n * X.shape[1] < 2**14 or few_rows) and not sparse.issparse(X)
     # X'X - n mm' is safe only while the means are small beside the spread. Variances alone
     # have no null direction to keep, and can spare more digits.
     allowed = 100 if diagonal and precision(X) == EPS else 8

@@ -35,6 +35,11 @@ def guarded(fitted: Array, values: Array) -> Array:
     )
 
 
+def with_room(beta: float, *arrays: Array) -> tuple[Array, ...]:
+    """Input is checked to be fit for squaring, and higher powers may outgrow float32."""
+    return tuple(a if a is None or beta <= 2 else double(a) for a in arrays)
+
+
 def _terms(values: Array, fitted: Array, beta: float) -> Array:
     xp, fitted = namespace(fitted), guarded(fitted, values)
     if beta in (0, 1):
@@ -55,6 +60,7 @@ def row_divergences(X: Array, W: Array, H: Array, beta: float, weights: Array) -
         else:
             terms, from_zeros = _terms(X.data, fitted, 1) - fitted, W @ H.sum(axis=1)
         return from_zeros + with_values(X, terms) @ xp.ones(X.shape[1])
+    X, W, H = with_room(beta, X, W, H)
     fitted = W @ H
     if beta == 2:
         fitted -= X

@@ -30,7 +30,7 @@ from ca_learn._core.products import (
     worth_compiling,
 )
 from ca_learn._solvers import nmf_newton, nnls
-from ca_learn._solvers.nmf_loss import Penalty, divergence, guarded
+from ca_learn._solvers.nmf_loss import Penalty, divergence, guarded, with_room
 
 
 class Objective(NamedTuple):
@@ -183,7 +183,8 @@ class BetaStep(HalfStep):
 
     def improve(self, F: Array, H: Array) -> Improved:
         def of_block(block: Array, W: Array, weights: Array) -> Array:
-            return _multiplied(W, self._multiplier(block, W, H, weights), 1)
+            ratio = self._multiplier(*with_room(self.objective.beta, block, W, H, weights))
+            return _multiplied(W, like(ratio, W), 1)
 
         F = positive(map_rows(of_block, self.X, F.T, self.weights, min_rows=64).T)
         return F, lambda: self.divergence(F, H)

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from ca_learn import PCA, KernelPCA
+from ca_learn._core.backend import long_product
 from ca_learn._core.thin import products_both_ways, scatter_product, threaded_product
+from ca_learn._core.threads import parallel_map, serial_blas
 from tests.helpers import assert_close, low_rank
 
 
@@ -60,3 +62,23 @@ def test_a_memory_map_in_another_type_is_not_multiplied_in_it(dtype, shape, tmp_
     np.save(tmp_path / "X.npy", X)
     found = PCA(4, svd_solver="arpack").fit(np.load(tmp_path / "X.npy", mmap_mode="r"))
     assert_close(found.explained_variance_, PCA(4).fit(X.astype(float)).explained_variance_)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(70_001, 9), (9, 70_001)], ids=str)
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_product_shared_along_its_long_side(order, shape, compiled):
+    rng = np.random.default_rng(0)
+    A, rows = np.asarray(rng.normal(size=shape), order=order), rng.normal(size=(5, shape[0]))
+    with serial_blas():
+        assert_close(threaded_product(rows, A, compiled), rows @ A, 1e-13)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("k", "d"), [(1, 1), (1, 7), (20, 25), (3, 167)])
+def test_a_long_sum_that_a_worker_cuts_into_runs(order, k, d):
+    rng = np.random.default_rng(0)
+    A, B = rng.random((k, 40_003)), np.asarray(rng.random((40_003, d)), order=order)
+    whole, of_vector = parallel_map(lambda left: long_product(left, B), [A, A[0]])
+    assert_close(whole, A @ B, 1e-13)
+    assert_close(of_vector, A[0] @ B, 1e-13)

@@ -217,3 +217,13 @@ def test_merging_down_joins_the_pairs_that_wards_method_does():
     merged, went_to = merge_down(centres, np.ones(30), 6)
     assert adjusted_rand_score(went_to, fcluster(linkage(centres, "ward"), 6, "maxclust")) == 1
     assert_close(merged, [centres[went_to == j].mean(axis=0) for j in range(6)], 1e-12)
+
+
+@pytest.mark.parametrize("n", [20, 400], ids=["fewer rows than centres", "more"])
+@pytest.mark.parametrize(("dtype", "tol"), [(float, 1e-9), (np.float32, 1e-3)])
+def test_distances_to_many_centres_far_from_the_origin(n, dtype, tol):
+    X = (1e3 + np.random.default_rng(0).normal(size=(400, 5))).astype(dtype)
+    model = KMeans(60, random_state=0).fit(X)
+    found = model.transform(X[:n])
+    assert found.dtype == dtype
+    assert_close(found, cdist(X[:n], model.cluster_centers_), tol)

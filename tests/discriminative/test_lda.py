@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 import scipy.linalg
+from scipy.special import log_softmax
 from sklearn import discriminant_analysis
 from sklearn.covariance import oas
 
 from ca_learn import LinearDiscriminantAnalysis as LDA
-from tests.helpers import assert_close, assert_columns_match, blobs
+from tests.helpers import assert_close, assert_columns_match, blobs, low_rank
 
 
 def scatter(X, y):
@@ -67,3 +68,13 @@ def test_collinear_class_means_leave_a_null_component():
     X = np.random.default_rng(0).normal(size=(30, 3))
     X, y = np.vstack([X, X + 1, X + 2]), np.arange(90) // 30
     assert not LDA().fit_transform(X, y)[:, 1].any()
+
+
+@pytest.mark.parametrize("n_classes", [2, 5, 70])
+def test_posteriors_are_the_softmax_of_the_decisions_however_far_the_row(n_classes):
+    X, y = low_rank(700, 6, 6), np.arange(700) % n_classes
+    model, X = LDA().fit(X, y), X * np.logspace(0, 6, 700)[:, None]
+    decisions = model.decision_function(X)
+    expected = log_softmax(np.c_[0 * y, decisions] if n_classes == 2 else decisions, axis=1)
+    assert np.allclose(model.predict_log_proba(X), expected, rtol=1e-12, atol=1e-14)
+    assert_close(model.predict_proba(X), np.exp(expected), 1e-13)

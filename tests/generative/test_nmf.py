@@ -131,3 +131,20 @@ def test_refusals():
         NMF(2, solver="cd", beta_loss=1).fit(parts())
     with pytest.raises(ValueError, match="contains zeros"):
         NMF(2, beta_loss=0).fit(np.eye(4))
+
+
+@pytest.mark.parametrize("units", [2.0**-44, 2.0**44])  # which round nothing
+def test_a_high_power_of_float32_neither_overflows_nor_vanishes(units):
+    X = parts().astype(np.float32)
+    plain, scaled = (NMF(4, beta_loss=4).fit(rows) for rows in (X, units * X))
+    assert scaled.components_.dtype == np.float32
+    assert_close(scaled.components_ / units**0.5, plain.components_, 1e-5)
+
+
+def test_a_factor_that_is_cut_into_blocks_has_the_loss_of_its_residuals():
+    X, W, H = parts(50_000, 45, 3), np.ones((50_000, 3)), parts(3, 45)
+    model = NMF(3, init="custom", tol=1e-2).fit(X, W=W + parts(50_000, 3), H=H)
+    assert_never_rises(model.loss_curve_)
+    error = np.linalg.norm(X - model.inverse_transform(model.transform(X)))
+    assert 0.95 * model.reconstruction_err_ < error <= model.reconstruction_err_ * (1 + 1e-9)
+    assert error < 0.02 * np.linalg.norm(X)

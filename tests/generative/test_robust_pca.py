@@ -1,3 +1,5 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 from scipy.optimize import linprog
@@ -5,7 +7,7 @@ from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 
 from ca_learn import PCA, RobustPCA
 from ca_learn._solvers.deviations import least_deviations
-from ca_learn._solvers.robust import reweighted_scores
+from ca_learn._solvers.robust import m_estimator, reweighted_scores
 from tests.helpers import assert_close, assert_never_rises, assert_same_span, low_rank, with_gaps
 
 methods = pytest.mark.parametrize(
@@ -105,6 +107,14 @@ def test_the_bounded_loss_falls_at_fixed_scales_and_is_near_pca_on_clean_data():
     model = RobustPCA(3, method="m_estimator", tol=1e-12).fit(X)
     assert_never_rises(model.loss_curve_[-8:])
     assert_same_span(model.components_.T, PCA(3).fit(X).components_.T, 0.01)
+
+
+def test_the_bounded_loss_falls_at_fixed_scales_with_gaps():
+    X = with_gaps(low_rank(300, 20, 3, noise=0.3), 0.3)
+    steps = list(islice(m_estimator(X, 3, tol=0), 60))
+    losses = [s.loss for s in steps if np.array_equal(s.state.scales, steps[-1].state.scales)]
+    assert losses[-1] < losses[0]
+    assert_never_rises(losses)
 
 
 def test_infinite_scales_give_the_least_squares_scores():

@@ -71,3 +71,12 @@ def test_the_inverse_rebuilds_the_rows_wherever_they_lie(n_landmarks):
         random_state=0,
     )
     assert np.abs(model.inverse_transform(model.fit_transform(X)) - X).mean() < 0.02 * X.std()
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "sigmoid"])
+def test_the_inverse_solves_its_weighted_ridge_regression(kernel):
+    X, weights = low_rank(60, 4, 4), np.arange(60) % 4
+    model = KernelPCA(3, kernel=kernel, gamma=0.5, alpha=0.01, fit_inverse_transform=True)
+    Z = model.fit_transform(X, sample_weight=weights)
+    residuals = X - model.inverse_transform(Z)
+    assert_close(weights[:, None] * residuals, 0.01 * model.dual_coef_, 1e-7)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.sparse.linalg import eigsh
 from scipy.stats import spearmanr
 from sklearn.datasets import make_swiss_roll
@@ -61,3 +62,18 @@ def test_a_graph_too_wide_to_factorise_is_solved_through_a_filter(n, k):
     expected = eigsh(S / degrees**0.5 / degrees.T**0.5, k + 1, which="LA", v0=np.ones(n))[0]
     assert_close(model.eigenvalues_, 1 - expected[-2::-1])
     assert_close(S @ Z, degrees * Z * (1 - model.eigenvalues_), 1e-7)
+
+
+@pytest.mark.parametrize("k", [3, 4, 7, 20])
+def test_a_shuffled_torus_keeps_every_copy_of_its_modes(k):
+    ring = sparse.eye_array(40, k=1) + sparse.eye_array(40, k=-39)
+    order = np.random.default_rng(0).permutation(1600)
+    S = sparse.csr_array(sparse.kronsum(ring + ring.T, ring + ring.T))[order][:, order]
+    model, waves = (
+        LaplacianEigenmaps(k, affinity="precomputed").fit(S),
+        np.cos(np.pi * np.arange(40) / 20),
+    )
+    assert_close(
+        model.eigenvalues_, np.sort(1 - (waves + waves[:, None]) / 2, axis=None)[1 : k + 1]
+    )
+    assert_close(S @ model.embedding_ / 4, model.embedding_ * (1 - model.eigenvalues_), 1e-8)
