@@ -9,6 +9,7 @@ from ca_learn._base.estimator import Estimator
 from ca_learn._base.validation import finite_matrix
 from ca_learn._core.backend import Array, add_row, dense, like
 from ca_learn._core.blocks import in_memory, is_streamed, map_rows
+from ca_learn._core.threads import serial_blas
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -69,6 +70,12 @@ class LinearTransformer(Transformer):
         """
         X = self._new_form(X, "transform", linear=True)
         return self._projected(X, self._origin, self._weights)
+
+    def fit_transform(self, X: Array, y: Any = None, **fit_params: Any) -> Array:
+        """Fit, and return the scores of X."""
+        self.fit(X, y, **fit_params)
+        with serial_blas():  # or its threads would spin through the next fit
+            return self.transform(X)
 
 
 class InvertibleTransformer(LinearTransformer):

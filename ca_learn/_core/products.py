@@ -159,11 +159,14 @@ def masked_grams(rows: Array) -> Product:
 
 def product_where_stored(X: Array, left: Array, right: Array) -> Array:
     """The entries of left @ right.T that the sparse X stores, in X's order."""
+    left, right = row_major(left), row_major(right)
     if not worth_compiling(X, X.nnz):
-        rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
-        return np.einsum("ij,ij->i", left[rows], right[X.indices])
+        return np.einsum("ij,ij->i", left.repeat(np.diff(X.indptr), 0), right.take(X.indices, 0))
     from ca_learn._core.sparse_loops import products_at
 
     out = np.empty(X.nnz, X.dtype)
-    products_at(X.indptr, X.indices, np.ascontiguousarray(left), np.ascontiguousarray(right), out)
+    parallel_map(
+        lambda part: products_at(X.indptr[part.start :], X.indices, left[part], right, out),
+        even_slices(X.shape[0], 4 * n_threads()),
+    )
     return out

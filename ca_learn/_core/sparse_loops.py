@@ -137,14 +137,18 @@ def products_at(
     indptr: np.ndarray, indices: np.ndarray, left: np.ndarray, right: np.ndarray, out: np.ndarray
 ) -> None:
     """The entries of left @ right.T at a sparse matrix's stored positions."""
+    at = np.uint64
     for i in range(len(left)):
-        row = left[i]
-        for p in range(indptr[i], indptr[i + 1]):
-            other = right[indices[p]]
-            total = row[0] * other[0]
-            for j in range(1, len(row)):
-                total += row[j] * other[j]
-            out[p] = total
+        last = indptr[i + 1] - 1
+        for first in range(indptr[i], last + 1, 4):  # four share a short loop; the last repeats
+            p, q = at(first), at(min(first + 1, last))
+            r, s = at(min(first + 2, last)), at(min(first + 3, last))
+            a, b, c, d = at(indices[p]), at(indices[q]), at(indices[r]), at(indices[s])
+            w = x = y = z = out.dtype.type(0)
+            for j in range(left.shape[1]):
+                w, x = w + left[i, j] * right[a, j], x + left[i, j] * right[b, j]
+                y, z = y + left[i, j] * right[c, j], z + left[i, j] * right[d, j]
+            out[p], out[q], out[r], out[s] = w, x, y, z
 
 
 @compiled

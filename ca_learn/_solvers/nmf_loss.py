@@ -30,9 +30,11 @@ class Penalty(NamedTuple):
 
 def guarded(fitted: Array, values: Array) -> Array:
     """Keep values / fitted finite, whatever the units."""
-    return fitted + (
-        1e-14 * values + 1e-30 if precision(fitted) > 1e-10 else 1e-30 * values + 1e-150
-    )
+    share, floor = (1e-14, 1e-30) if precision(fitted) > 1e-10 else (1e-30, 1e-150)
+    raised = share * values
+    raised += floor
+    raised += fitted
+    return raised
 
 
 def with_room(beta: float, *arrays: Array) -> tuple[Array, ...]:
@@ -42,9 +44,15 @@ def with_room(beta: float, *arrays: Array) -> tuple[Array, ...]:
 
 def _terms(values: Array, fitted: Array, beta: float) -> Array:
     xp, fitted = namespace(fitted), guarded(fitted, values)
-    if beta in (0, 1):
+    if beta == 1:
+        terms = xp.log(at_least(values / fitted, 1e-37))  # finite, so that 0 log 0 is 0
+        terms *= values
+        terms -= values
+        terms += fitted
+        return terms
+    if beta == 0:
         ratio = xp.where(values > 0, values / fitted, 1.0)
-        return values * xp.log(ratio) - values + fitted if beta else ratio - xp.log(ratio) - 1
+        return ratio - xp.log(ratio) - 1
     terms = values**beta + fitted ** (beta - 1) * ((beta - 1) * fitted - beta * values)
     return terms / (beta * (beta - 1))
 

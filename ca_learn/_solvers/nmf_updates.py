@@ -22,13 +22,14 @@ from ca_learn._core.backend import (
     squared_norms,
     within,
 )
-from ca_learn._core.blocks import add, map_rows, reduce_rows
+from ca_learn._core.blocks import add, in_memory, map_rows, reduce_rows, row_major
 from ca_learn._core.products import (
     masked_grams,
     product_where_stored,
     times_transpose,
     worth_compiling,
 )
+from ca_learn._core.sparse_rows import with_values
 from ca_learn._solvers import nmf_newton, nnls
 from ca_learn._solvers.nmf_loss import Penalty, divergence, guarded, with_room
 
@@ -44,8 +45,8 @@ Improved = tuple[Array, Callable[[], float]]
 
 def half_step(X: Array, objective: Objective, penalty: Penalty, weights: Array = None) -> HalfStep:
     """`weights`, one for each entry of X, are for tables with gaps."""
-    if objective.beta != 2:
-        return BetaStep(X, objective, penalty, weights)
+    if objective.beta != 2:  # X meets W H entry by entry, which is slow across memory orders
+        return BetaStep(row_major(X) if in_memory(X) else X, objective, penalty, weights)
     if weights is None:
         return SquaresStep(X, objective, penalty)
     return WeightedStep(X, objective, penalty, weights)
@@ -163,9 +164,7 @@ class BetaStep(HalfStep):
         beta = self.objective.beta
         if sparse.issparse(block):
             fitted = guarded(product_where_stored(block, W, H.T), block.data)
-            ratios = sparse.csr_array(
-                (block.data / fitted, block.indices, block.indptr), block.shape
-            )
+            ratios = with_values(block, block.data / fitted)
             push, pull = times_transpose(ratios)(H).T, _row_sums(H)
         else:
             values = block if weights is None else weights * block
