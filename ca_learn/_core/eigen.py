@@ -89,32 +89,46 @@ def _overhead(size: int, k: int) -> float:
     return 1.6e7 / _block_width(k) + (16 * size + 1.5e4) * _typical_vectors(k)
 
 
-def eigenpairs(matrix: Array, k: int | None = None) -> Eigenpairs:
+def recurrence_pays(size: int, k: int, reference: Array) -> bool:
+    """Then it beats block Lanczos too, as one vector needs the fewest products."""
+    return not on_device(reference) and _recurrence_cost(size, k) < _reflections_cost(size, k)
+
+
+def blocks_pay(size: int, k: int, reference: Array) -> bool:
+    """Block Lanczos, on a symmetric matrix that is written out."""
+    return krylov_pays(size, k, 2 * THIN_PRODUCT * size**2, dense_cost(size, k), reference)
+
+
+def eigenpairs(matrix: Array, k: int | None = None, try_blocks: bool = True) -> Eigenpairs:
     """The k algebraically largest eigenvalues, descending, and their vectors."""
     size = matrix.shape[0]
     k = size if k is None else k
     if size == 0:
         return namespace(matrix).linalg.diagonal(matrix), matrix
-    product = 2 * THIN_PRODUCT * size**2
-    if krylov_pays(size, k, product, dense_cost(size, k), matrix):
-        budget = dense_cost(size, k) / (product + _overhead(size, k))
-        compiled = outgrows_cache(matrix, size**2)
-        apply = partial(threaded_product, A=matrix.T, compiled=compiled)
+    found = None
+    if recurrence_pays(size, k, matrix):
         with serial_blas():
-            if found := krylov_eigenpairs(apply, size, k, matrix, budget, compiled=compiled):
-                return found
-    return dense_eigenpairs(matrix, k)
+            found = by_recurrence(matrix, k)
+    if not found and try_blocks and blocks_pay(size, k, matrix):
+        found = _by_blocks(matrix, k)
+    return found or _by_reduction(matrix, k)
 
 
-def dense_eigenpairs(matrix: Array, k: int) -> Eigenpairs:
-    """`eigenpairs`, where block Lanczos would not pay or has given up."""
+def _by_blocks(matrix: Array, k: int) -> Eigenpairs | None:
+    size = matrix.shape[0]
+    budget = dense_cost(size, k) / (2 * THIN_PRODUCT * size**2 + _overhead(size, k))
+    compiled = outgrows_cache(matrix, size**2)
+    apply = partial(threaded_product, A=matrix.T, compiled=compiled)
+    with serial_blas():
+        return krylov_eigenpairs(apply, size, k, matrix, budget, compiled=compiled)
+
+
+def _by_reduction(matrix: Array, k: int) -> Eigenpairs:
+    """Of the whole matrix to tridiagonal form, which always succeeds."""
     xp, size = namespace(matrix), matrix.shape[0]
     # NumPy's and SciPy's BLAS threads would spin against each other.
     few = size > 32 and 4 * k <= size and not on_device(matrix)
     with serial_blas() if 24 < size < (1500 if few else 500) else nullcontext():
-        recurs = few and _recurrence_cost(size, k) < _reflections_cost(size, k)
-        if recurs and (found := by_recurrence(matrix, k)):
-            return found
         if few and (found := by_reflections(matrix, k)):
             return found
         values, vectors = xp.linalg.eigh(matrix)

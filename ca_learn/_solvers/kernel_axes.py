@@ -22,13 +22,11 @@ from ca_learn._core.backend import (
 from ca_learn._core.blocks import map_rows, reduce_rows
 from ca_learn._core.conventions import fix_signs, signs
 from ca_learn._core.eigen import (
-    THIN_PRODUCT,
-    dense_cost,
-    dense_eigenpairs,
+    blocks_pay,
     eigenpairs,
     krylov_eigenpairs,
-    krylov_pays,
     positive_part,
+    recurrence_pays,
 )
 from ca_learn._core.kernels import Similarity, SymmetricTiles
 from ca_learn._core.memory import require_square
@@ -54,7 +52,8 @@ class KernelAxes(NamedTuple):
 
 
 def _by_krylov(n: int, k: int, reference: Array) -> bool:
-    return krylov_pays(n, k, 2 * THIN_PRODUCT * n**2, dense_cost(n, k), reference)
+    """For up to three pairs, the recurrence saves less than writing the matrix out costs."""
+    return blocks_pay(n, k, reference) and (k <= 3 or not recurrence_pays(n, k, reference))
 
 
 def require_kernel_matrix(X: Array, k: int) -> None:
@@ -92,12 +91,12 @@ def exact_axes(K: SymmetricTiles, weights: Array, k: int, rough: bool = False) -
         return (image - (image @ shares)[:, None]) * root
 
     k, found = min(k, n), None
-    if _by_krylov(n, k, reference):
+    if by_krylov := _by_krylov(n, k, reference):
         eps = 1e-4 if rough else max(K.eps, 1e-15)
         with serial_blas():
             found = krylov_eigenpairs(apply, n, k, reference, max(n / 2, 500), eps, K.compiled)
     if found is None:
-        found = dense_eigenpairs(centred_matrix(K, weights)[0], k)
+        found = eigenpairs(centred_matrix(K, weights)[0], k, try_blocks=not by_krylov)
     values, vectors = found
     floor = (4 * EPS * total + K.eps * total / n**0.5) * K.largest + 1e-14 * values[0]
     values, vectors = positive_part(xp.where(values > floor, values, 0.0), vectors)
