@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ca_learn._core.backend import Array, pad_rows, squared_norms
-from ca_learn._core.covariance import MatrixCovariance
+from ca_learn._core.covariance import FactoredCovariance, MatrixCovariance
 from ca_learn._core.gram import gram
 from ca_learn._core.iteration import Step, Steps, settle_rows
 from ca_learn._core.products import split_gaps
@@ -27,7 +27,10 @@ def _shrink_singular_values(M: Array, threshold: float, guess: int) -> tuple[Arr
     """Scores and axes of the result, and its nuclear norm, from the smaller Gram matrix."""
     wide = M.shape[0] < M.shape[1]
     tall = M.T if wide else M
-    scatter = MatrixCovariance(gram(tall), np.zeros(tall.shape[1]))
+    matrix, rounding = gram(tall), np.zeros(tall.shape[1])
+    # The Gram matrix alone would blur the values near so low a threshold.
+    blurred = threshold**2 < 1e-11 * matrix.trace()
+    scatter = FactoredCovariance(tall, rounding) if blurred else MatrixCovariance(matrix, rounding)
     k = min(guess + guess // 4 + 2, tall.shape[1])
     while (
         len(values := (found := scatter.spectrum(k))[0]) == k < tall.shape[1]

@@ -53,6 +53,15 @@ def test_pursuit_reaches_the_optimum_of_plain_admm():
     )
 
 
+def test_pursuit_converges_beside_a_timestamp():
+    X = np.c_[load_wine().data, np.linspace(1e9, 1.7e9, 178)]
+    model = RobustPCA().fit(X)
+    assert model.n_iter_ < 1000
+    assert model.loss_curve_[-1] == pytest.approx(
+        np.linalg.norm(model.low_rank_, "nuc") + np.abs(model.sparse_).sum() / 178**0.5, rel=1e-9
+    )
+
+
 def test_pursuit_is_not_spoilt_by_a_huge_fill_value():
     clean, X = corrupted(150, 100)
     X[3, 5] = 9.97e36
