@@ -49,7 +49,9 @@ def infer(system: System, X: Array, smooth: bool) -> States:
     means, which = np.empty((n, k)), np.empty(n, np.int64)
     filtered, gains, remainders = np.empty((3, n, k, k))  # only the part that is used is paged in
     rows = np.subtract(X, offset, order="C")
-    roots = square_root(Q), square_root(R), mean, square_root(prior)
+    # From a triangle, a step rotates only as many columns as there are gaps and states.
+    R_root = np.linalg.qr(square_root(R).T, mode="r").T.copy()
+    roots = square_root(Q), R_root, mean, square_root(prior)
     log_likelihood = run_filter(rows, F, C, *roots, means, filtered, gains, remainders, which)
     if not smooth:
         return States(means, filtered[which], log_likelihood)

@@ -4,9 +4,9 @@ import numpy as np
 
 from ca_learn._core.backend import EPS, Array, pad_rows
 from ca_learn._core.conventions import fix_signs
-from ca_learn._core.distinct import distinct_rows
 from ca_learn._core.iteration import Steps, accelerate
 from ca_learn._solvers.kalman import States, System, infer, square_root
+from ca_learn._solvers.kalman_gaps import expected_rows
 
 _COVARIANCES = ("transition_cov", "observation_cov", "initial_cov")
 _FLOOR = 1e-8  # on learned variances, in units where a typical step has variance one
@@ -55,28 +55,6 @@ def _start(given: System, X: Array, k: int) -> tuple[System, Array]:
     return System(*(g if p is None else p for p, g in zip(given, guess, strict=True))), sizes
 
 
-def _expected_rows(system: System, X: Array, Z: Array, P: Array) -> tuple[Array, Array, Array]:
-    """E[x] with gaps filled, and the sums of cov(x, z) and cov(x, x) that the gaps leave."""
-    C, R, gaps = system.observation, system.observation_cov, np.isnan(X)
-    X, with_states, with_itself = X.copy(), np.zeros(C.shape), np.zeros(R.shape)
-    (incomplete,) = np.nonzero(gaps.any(axis=1))
-    if not len(incomplete):
-        return X, with_states, with_itself
-    pattern = distinct_rows(gaps[incomplete].astype(np.float32))[1]
-    for rows in np.split(incomplete[np.argsort(pattern)], np.cumsum(np.bincount(pattern))[:-1]):
-        lost = gaps[rows[0]]
-        carry = np.eye(len(R))  # from the noise of what is seen to the noise of all
-        carry[lost] = 0
-        carry[np.ix_(lost, ~lost)] = _regress(R[lost][:, ~lost], R[~lost][:, ~lost])
-        fitted = Z[rows] @ C.T + system.observation_offset
-        slope = C - carry @ C
-        spread = P[rows].sum(axis=0)
-        X[rows] = fitted + np.nan_to_num(X[rows] - fitted) @ carry.T
-        with_states += slope @ spread
-        with_itself += slope @ spread @ slope.T + len(rows) * (R - carry @ R)
-    return X, with_states, with_itself
-
-
 def _maximise(
     system: System, free: list[str], sequences: list[Array], found: list[States]
 ) -> System:
@@ -101,7 +79,7 @@ def _maximise(
     kept = ~np.isnan(X).all(axis=1)
     Z = np.vstack([s.means for s in found])[kept]
     P = np.concatenate([s.covariances for s in found])[kept]
-    (X, with_states, with_itself), spread = _expected_rows(system, X[kept], Z, P), P.sum(axis=0)
+    (X, with_states, with_itself), spread = expected_rows(system, X[kept], Z, P), P.sum(axis=0)
     if "observation" in free:
         centred = Z - Z.mean(axis=0)
         C = _regress(X.T @ centred + with_states, centred.T @ centred + spread)

@@ -4,6 +4,8 @@ from scipy.linalg import block_diag
 from scipy.stats import multivariate_normal
 
 from ca_learn import KalmanFilter
+from ca_learn._solvers.kalman import System
+from ca_learn._solvers.kalman_gaps import expected_rows
 from tests.helpers import assert_close, assert_never_rises, reference, with_gaps
 
 SYSTEM = {
@@ -179,3 +181,25 @@ def test_lengths_in_second_place_mean_the_same_in_every_method():
     expected = model.fit(X, lengths=lengths).transform(X, lengths)
     assert_close(model.fit_transform(X, lengths), expected)
     assert model.score(X, lengths) == model.score(X, lengths=lengths) != model.score(X)
+
+
+@pytest.mark.parametrize(("rank", "exact", "tol"), [(7, 0, 1e-11), (7, 2, 1e-11), (4, 0, 1e-4)])
+def test_lost_readings_are_those_of_conditioning_on_the_others(rank, exact, tol):
+    rng = np.random.default_rng(0)
+    C, root, Z = rng.normal(size=(7, 2)), rng.normal(size=(7, rank)), rng.normal(size=(200, 2))
+    root /= np.linalg.norm(root, axis=1, keepdims=True)  # a pseudo-inverse depends on the units
+    root[:exact] = 0
+    R, P = root @ root.T, rng.random((200, 1, 1)) * np.array([[2, 1], [1, 3]])
+    X = with_gaps(Z @ C.T + 5 + rng.normal(size=(200, rank)) @ root.T, 0.3)
+    X[50:90] = np.where(np.arange(7) < 3, np.nan, Z[50:90] @ C.T + 5)
+    rows, with_states, with_itself = [], 0, 0
+    for x, z, spread in zip(X, Z, P, strict=True):
+        seen, carry = ~np.isnan(x), np.zeros((7, 7))
+        carry[:, seen] = R[:, seen] @ np.linalg.pinv(R[seen][:, seen], 1e-12)
+        carry[seen] = np.eye(7)[seen]
+        rows.append(C @ z + 5 + carry @ np.nan_to_num(x - C @ z - 5))
+        with_states += (slope := C - carry @ C) @ spread
+        with_itself += slope @ spread @ slope.T + R - carry @ R
+    found = expected_rows(System(None, C, None, R, None, None, np.full(7, 5)), X, Z, P)
+    for ours, expected in zip(found, (rows, with_states, with_itself), strict=True):
+        assert_close(ours, np.array(expected), tol)
