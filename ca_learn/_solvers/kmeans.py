@@ -20,7 +20,6 @@ from ca_learn._core.backend import (
     namespace,
     on_device,
     precision,
-    reciprocal,
     rows_of,
     squared_norms,
     to_floats,
@@ -39,10 +38,6 @@ class Clusters(NamedTuple):
     pulls: Array  # (k, d) the weighted sum of (row - centre) over each cluster
     weights: Array  # (k,)
     inertia: Any  # a scalar, which may be on a device
-
-    @property
-    def inertia_about_means(self) -> Any:
-        return self.inertia - squared_norms(self.pulls) @ reciprocal(self.weights)
 
     def inertia_about(self, shifts: Array) -> Any:
         return self.inertia - (2 * inner(shifts, self.pulls) - self.weights @ squared_norms(shifts))
@@ -206,7 +201,7 @@ def lloyd(
         moved = move_centres(ahead, found, points.spherical)
         before, after, size, lightest = to_floats(
             found.inertia,
-            found.inertia_about(moved - ahead) if points.spherical else found.inertia_about_means,
+            found.inertia_about(moved - ahead),
             found.weights @ squared_norms(moved),
             xp.min(found.weights),
         )

@@ -227,3 +227,12 @@ def test_distances_to_many_centres_far_from_the_origin(n, dtype, tol):
     found = model.transform(X[:n])
     assert found.dtype == dtype
     assert_close(found, cdist(X[:n], model.cluster_centers_), tol)
+
+
+@pytest.mark.parametrize("weight", [1e-200, 1e200])
+def test_the_size_of_the_weights_does_not_change_the_steps(weight):
+    X = np.random.default_rng(0).normal(size=(300, 4))
+    plain = KMeans(6, init=X[:6]).fit(X)
+    weighted = KMeans(6, init=X[:6]).fit(X, sample_weight=np.full(300, weight))
+    assert weighted.n_iter_ == plain.n_iter_
+    assert_close(weighted.cluster_centers_, plain.cluster_centers_)
