@@ -60,6 +60,11 @@ def _recurrence_cost(size: int, k: int) -> float:
     return steps * (2e6 + ONE_VECTOR * size**2 / 2 + 60 * steps * size) + size**3
 
 
+def matrix_product_cost(size: int) -> float:
+    """Of each vector in a block, with a symmetric matrix that is written out."""
+    return 2 * THIN_PRODUCT * size**2
+
+
 def krylov_cost(size: int, k: int, product: float) -> float:
     """The cost on a typical spectrum, when one product with a vector costs `product`."""
     vectors = _typical_vectors(k)
@@ -96,7 +101,7 @@ def recurrence_pays(size: int, k: int, reference: Array) -> bool:
 
 def blocks_pay(size: int, k: int, reference: Array) -> bool:
     """Block Lanczos, on a symmetric matrix that is written out."""
-    return krylov_pays(size, k, 2 * THIN_PRODUCT * size**2, dense_cost(size, k), reference)
+    return krylov_pays(size, k, matrix_product_cost(size), dense_cost(size, k), reference)
 
 
 def eigenpairs(matrix: Array, k: int | None = None, try_blocks: bool = True) -> Eigenpairs:
@@ -116,7 +121,7 @@ def eigenpairs(matrix: Array, k: int | None = None, try_blocks: bool = True) -> 
 
 def _by_blocks(matrix: Array, k: int) -> Eigenpairs | None:
     size = matrix.shape[0]
-    budget = dense_cost(size, k) / (2 * THIN_PRODUCT * size**2 + _overhead(size, k))
+    budget = dense_cost(size, k) / (matrix_product_cost(size) + _overhead(size, k))
     compiled = outgrows_cache(matrix, size**2)
     apply = partial(threaded_product, A=matrix.T, compiled=compiled)
     with serial_blas():

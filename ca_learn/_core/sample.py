@@ -31,6 +31,7 @@ from ca_learn._core.eigen import (
     dense_cost,
     krylov_cost,
     krylov_pays,
+    matrix_product_cost,
     orthonormal_rows,
 )
 from ca_learn._core.implicit import ImplicitCovariance
@@ -181,7 +182,7 @@ def _route_costs(X: Array, k: int | None) -> tuple[float, float]:
     """The cost of solving through the smaller Gram matrix, and of one Krylov product."""
     size = min(X.shape)
     k = min(k or size, size)
-    solve = min(dense_cost(size, k), krylov_cost(size, k, 2 * THIN_PRODUCT * size**2))
+    solve = min(dense_cost(size, k), krylov_cost(size, k, matrix_product_cost(size)))
     if sparse.issparse(X):  # an indirect multiply-add costs as much as tens of dense ones
         return solve + 200 * X.nnz**2 / X.shape[0], 60 * X.nnz
     entries = X.shape[0] * X.shape[1]

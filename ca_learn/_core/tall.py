@@ -17,7 +17,8 @@ class TallCovariance(WideCovariance):
         return rows if self.column_scale is None else rows * self.column_scale
 
     def _scores(self, shifted: Array, rows: Array) -> Array:
-        return shifted.dot(rows.T) - rows @ self.offsets[0]  # `dot` frees the interpreter's lock
+        # `dot` frees the interpreter's lock, and on a contiguous block beats `long_product`.
+        return shifted.dot(rows.T) - rows @ self.offsets[0]
 
     def _sums_of_rows(
         self, shares: Callable[[Array, Array], Array], by_row: Array, k: int
